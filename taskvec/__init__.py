@@ -1,0 +1,1 @@
+"""Task vectors and concept geometry of language models, as a TransformerLens plugin."""

@@ -1,0 +1,17 @@
+"""What every job returns: data that can save itself, and describe its own report."""
+
+from taskvec.results.blocks import Block, Chart, Heatmap, Section, Series, Table, Text, Tokens
+from taskvec.results.result import ModelInfo, Result
+
+__all__ = [
+    "Block",
+    "Chart",
+    "Heatmap",
+    "ModelInfo",
+    "Result",
+    "Section",
+    "Series",
+    "Table",
+    "Text",
+    "Tokens",
+]

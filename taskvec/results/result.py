@@ -1,0 +1,125 @@
+"""The base of every result: one way to save, load, plot and display."""
+
+from abc import abstractmethod
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from taskvec.errors import TaskvecError
+from taskvec.results.blocks import Chart, Heatmap, Section
+from taskvec.storage import RESULT_FILE, StrPath, result_folder, write_whole
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+FORMAT_VERSION = 1
+
+
+class ModelInfo(BaseModel):
+    """Which model a number came from. `fingerprint` is a sample of its weights."""
+
+    model_config = ConfigDict(frozen=True)
+
+    name: str
+    revision: str | None = None
+    n_layers: int
+    d_model: int
+    dtype: str = "float32"
+    compatibility_mode: bool = False
+    fingerprint: tuple[float, ...] = Field(default=(), repr=False)
+
+
+def _versions() -> dict[str, str]:
+    return {
+        name: version(name) for name in ("taskvec", "transformer-lens", "transformers", "torch")
+    }
+
+
+class Result(BaseModel):
+    """A job's numbers. Its fields are `result.json`, and its `sections` are `report.html`.
+
+    A subclass narrows `job` to a literal with a default.
+    """
+
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = Field(default=FORMAT_VERSION, le=FORMAT_VERSION)
+    job: str
+    versions: dict[str, str] = Field(default_factory=_versions)
+
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def table(self) -> pd.DataFrame:
+        """The main numbers, unrounded, one row for each thing measured."""
+
+    @abstractmethod
+    def sections(self) -> list[Section]:
+        """The report. The first section is the summary, which terminals and notebooks show."""
+
+    def attachments(self) -> dict[str, bytes]:
+        """Files to save beside `result.json`, by name."""
+        return {}
+
+    @property
+    def charts(self) -> list[Chart | Heatmap]:
+        blocks = (block for section in self.sections() for block in section.blocks)
+        return [block for block in blocks if isinstance(block, Chart | Heatmap)]
+
+    def plot(self, ax: "Axes | None" = None, *, chart: int = 0) -> "Axes":
+        """Draw one of `charts`, by default the main one, on `ax` or on a new figure."""
+        from taskvec.report.figures import draw
+
+        return draw(self.charts[chart], ax)
+
+    def save(self, folder: StrPath, *, overwrite: bool = False) -> Path:
+        """Write `result.json`, `report.html` and the attachments into `folder`."""
+        from taskvec.report.page import page
+
+        folder = result_folder(folder, overwrite=overwrite)
+        files = {**self.attachments(), "report.html": page(self).encode()}
+        if not overwrite and (taken := [name for name in files if (folder / name).exists()]):
+            raise TaskvecError(f"{folder} already holds {taken[0]}. Choose another folder.")
+        # result.json goes last, and an older one first, so that it vouches for the files beside it.
+        (folder / RESULT_FILE).unlink(missing_ok=True)
+        for name, content in files.items():
+            write_whole(folder / name, content)
+        write_whole(folder / RESULT_FILE, self.model_dump_json(indent=1))
+        return folder
+
+    @classmethod
+    def load(cls, folder: StrPath) -> Self:
+        """Read a saved result from its folder, or from its `result.json`."""
+        path = Path(folder).expanduser()
+        path = path / RESULT_FILE if path.is_dir() else path
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except OSError as error:
+            raise TaskvecError(f"Cannot read {path}: {error.strerror}.") from error
+        except ValidationError as error:
+            problem = error.errors()[0]
+            if problem["loc"] == ("format_version",):
+                raise TaskvecError(f"{path} needs a newer taskvec. Upgrade to read it.") from error
+            where = ".".join(map(str, problem["loc"])) or "file"
+            raise TaskvecError(
+                f"{path} is not a saved {cls.__name__} ({where}: {problem['msg']})."
+            ) from error
+
+    def __str__(self) -> str:
+        from taskvec.report.terminal import summary
+
+        return summary(self)
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> Any:
+        from taskvec.report.page import fragment
+
+        return fragment(self)

@@ -1,0 +1,50 @@
+"""Writing files so that each appears whole or not at all, and nothing is replaced unasked."""
+
+import os
+import uuid
+from pathlib import Path
+
+from taskvec.errors import TaskvecError
+
+StrPath = str | os.PathLike[str]
+
+RESULT_FILE = "result.json"
+
+
+def write_whole(path: StrPath, content: str | bytes, *, overwrite: bool = True) -> Path:
+    """Write beside `path`, then rename, so that a crash or a full disk leaves no half file."""
+    target = Path(path).expanduser()
+    if not overwrite and target.exists():
+        raise _taken(target)
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise TaskvecError(f"Cannot write {target}: {error.strerror}.") from error
+    return target
+
+
+def result_folder(path: StrPath, *, overwrite: bool = False) -> Path:
+    """Check that a result may go in `path`. Call it before the work, to fail early."""
+    folder = Path(path).expanduser()
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise TaskvecError(f"Cannot write in {folder}: {nearest} is not a writable folder.")
+    if not overwrite and (folder / RESULT_FILE).exists():
+        raise _taken(folder / RESULT_FILE)
+    return folder
+
+
+def _taken(path: Path) -> TaskvecError:
+    return TaskvecError(
+        f"{path} already exists. Choose another place, or replace it with --overwrite "
+        "(overwrite=True in Python)."
+    )

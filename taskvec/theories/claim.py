@@ -1,0 +1,110 @@
+"""A theory's claim as a value: a sentence, a statistic, a null control and a fixed rule."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from taskvec.results import Chart, Heatmap
+from taskvec.stats import Estimate
+
+Verdict = Literal["holds", "fails", "inconclusive", "not applicable"]
+Subject = TypeVar("Subject")
+
+
+class NotApplicable(Exception):
+    """Raised by a check when the claim cannot be put to this subject. The message says why."""
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a check measured, and what its rule makes of it."""
+
+    verdict: Verdict
+    statistic: Estimate
+    null: Estimate | None = None
+    charts: Sequence[Chart | Heatmap] = ()
+    note: str = ""
+
+
+class Finding(BaseModel):
+    """A claim as checked on one subject. A claim that is not applicable has no numbers."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    theory: str
+    sentence: str
+    measures: str
+    control: str
+    rule: str
+    verdict: Verdict
+    statistic: float | None = None
+    interval: tuple[float, float] | None = None
+    n: int | None = None
+    null: float | None = None
+    null_interval: tuple[float, float] | None = None
+    note: str = ""
+    charts: Sequence[Annotated[Chart | Heatmap, Field(discriminator="kind")]] = ()
+
+
+@dataclass(frozen=True)
+class Claim(Generic[Subject]):
+    """What a theory says, and how to check it on a subject (a trained toy, a language model).
+
+    The same claim has the same `id` on a toy and on a real model, so that they can be compared.
+    `measures`, `control` and `rule` put the statistic, the null and the decision into words.
+    """
+
+    id: str
+    theory: str
+    sentence: str
+    measures: str
+    control: str
+    rule: str
+    check: Callable[[Subject], Evidence]
+
+    def run(self, subject: Subject) -> Finding:
+        words = {name: value for name, value in vars(self).items() if name != "check"}
+        try:
+            evidence = self.check(subject)
+        except NotApplicable as reason:
+            return Finding(**words, verdict="not applicable", note=str(reason))
+        return Finding(
+            **words,
+            verdict=evidence.verdict,
+            statistic=evidence.statistic.value,
+            interval=evidence.statistic.interval,
+            n=evidence.statistic.n,
+            null=evidence.null.value if evidence.null else None,
+            null_interval=evidence.null.interval if evidence.null else None,
+            note=evidence.note,
+            charts=list(evidence.charts),
+        )
+
+
+def above(estimate: Estimate, threshold: float) -> Verdict:
+    """Holds if the whole interval is above the threshold, and fails if none of it is."""
+    if estimate.low > threshold:
+        return "holds"
+    return "fails" if estimate.high <= threshold else "inconclusive"
+
+
+def below(estimate: Estimate, threshold: float) -> Verdict:
+    """Holds if the whole interval is below the threshold, and fails if none of it is."""
+    if estimate.high < threshold:
+        return "holds"
+    return "fails" if estimate.low >= threshold else "inconclusive"
+
+
+def passes(condition: bool) -> Verdict:
+    """The verdict of a rule that is simply met or not, such as an identity or a per-seed bound."""
+    return "holds" if condition else "fails"
+
+
+def all_of(*verdicts: Verdict) -> Verdict:
+    """Holds if every part holds, and fails if any part fails."""
+    if "fails" in verdicts:
+        return "fails"
+    return "holds" if set(verdicts) == {"holds"} else "inconclusive"

@@ -1,0 +1,88 @@
+"""One model's training state as a safetensors file: weights, optimiser moments and history."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from taskvec.configs import as_yaml
+from taskvec.errors import TaskvecError
+from taskvec.toys.config import FORMAT_VERSION, ToyConfig
+from taskvec.toys.toy import History, Weights
+
+FOLDER = "checkpoints"
+
+
+def checkpoint_file(name: str) -> str:
+    return f"{FOLDER}/{name}.safetensors"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """The state after `step` updates. `moments` is the optimiser's, by parameter number."""
+
+    weights: Weights
+    moments: dict[int, Weights]
+    history: History
+
+    @property
+    def step(self) -> int:
+        return len(self.history.losses)
+
+    def encode(self, config: ToyConfig) -> bytes:
+        history = self.history
+        groups = {
+            "weights": self.weights,
+            "history": {
+                "losses": torch.tensor(history.losses, dtype=torch.float64),
+                "steps": torch.tensor(history.steps, dtype=torch.int64),
+            },
+            "measured": {name: torch.from_numpy(history[name]) for name in history.measurements},
+            **{f"moments.{number}": state for number, state in self.moments.items()},
+            **{f"snapshot.{step}": weights for step, weights in history.snapshots.items()},
+        }
+        tensors = {  # cloned, since safetensors refuses tied weights
+            f"{group}/{name}": tensor.detach().clone().contiguous()
+            for group, members in groups.items()
+            for name, tensor in members.items()
+        }
+        return save(tensors, {"format_version": str(FORMAT_VERSION), "config": as_yaml(config)})
+
+    @classmethod
+    def read(cls, path: Path, config: ToyConfig) -> "Checkpoint":
+        """Read a checkpoint, which must have been made with `config`."""
+        groups: dict[str, Weights] = defaultdict(dict)
+        try:
+            with safe_open(path, "pt") as file:
+                metadata = file.metadata() or {}
+                for key in list(file.keys()):
+                    group, name = key.split("/", 1)
+                    groups[group][name] = file.get_tensor(key).clone()
+            version, made_with = int(metadata["format_version"]), metadata["config"]
+            history = History(
+                losses=groups["history"]["losses"].tolist(),
+                steps=groups["history"]["steps"].tolist(),
+                measurements={name: list(x.numpy()) for name, x in groups["measured"].items()},
+                snapshots=_numbered(groups, "snapshot."),
+            )
+            moments = _numbered(groups, "moments.")
+        except (OSError, SafetensorError, KeyError, ValueError) as error:
+            raise TaskvecError(
+                f"{path} is missing or is not a whole checkpoint. Train again with --overwrite."
+            ) from error
+        if version > FORMAT_VERSION:
+            raise TaskvecError(f"{path} needs a newer taskvec. Upgrade to read it.")
+        if made_with != as_yaml(config):
+            raise TaskvecError(
+                f"{path} was trained with other settings. Restore them, choose another folder, "
+                "or start again with --overwrite."
+            )
+        return cls(groups["weights"], moments, history)
+
+
+def _numbered(groups: dict[str, Weights], prefix: str) -> dict[int, Weights]:
+    found = {int(k.removeprefix(prefix)): v for k, v in groups.items() if k.startswith(prefix)}
+    return dict(sorted(found.items()))

@@ -1,0 +1,8 @@
+"""What to ask a model: tasks, their files, their splits and their prompts."""
+
+from taskvec.tasks.builtin import builtin_names
+from taskvec.tasks.pairs import Pair
+from taskvec.tasks.splits import Splits
+from taskvec.tasks.task import Task
+
+__all__ = ["Pair", "Splits", "Task", "builtin_names"]

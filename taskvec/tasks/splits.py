@@ -1,0 +1,96 @@
+"""Train, dev and test, with nothing leaking between them."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from taskvec.errors import TaskvecError
+from taskvec.tasks.pairs import Pair
+
+# An interval needs two units.
+_FEWEST_SCORED = 2
+
+
+class Splits(NamedTuple):
+    """Three shuffled sets of pairs: `test[:n]` is a random sample of the test pairs."""
+
+    train: tuple[Pair, ...]
+    dev: tuple[Pair, ...]
+    test: tuple[Pair, ...]
+
+    def __repr__(self) -> str:
+        return f"Splits({len(self.train)} train, {len(self.dev)} dev, {len(self.test)} test)"
+
+
+def split(pairs: Sequence[Pair], seed: int, shots: int) -> Splits:
+    """Deal the pairs 50/20/30, in the order of a seeded hash of their inputs.
+
+    A hash, unlike a shuffle, gives an input the same rank in every task, in any order of rows.
+    """
+    rank = {
+        key: hashlib.sha256(f"{seed}\0{key}".encode()).digest()
+        for key in (pair.input.casefold() for pair in pairs)
+    }
+    room = _sizes(len(pairs))
+    groups = _inseparable(pairs)
+    # A group too large for dev is placed first, while train still has room for it.
+    order = sorted(groups, key=lambda key: (len(groups[key]) <= room[1], rank[key]))
+    sides: list[list[Pair]] = [[], [], []]
+    for group in map(groups.__getitem__, order):
+        fits = [side for side in range(3) if len(group) <= room[side]]
+        side = fits[0] if fits else room.index(max(room))
+        sides[side] += group
+        room[side] -= len(group)
+    if not _enough([len(side) for side in sides], shots):
+        raise _too_few(len(pairs), shots, max(map(len, groups.values())))
+    return Splits(
+        *(tuple(sorted(side, key=lambda p: (rank[p.input.casefold()], p.input))) for side in sides)
+    )
+
+
+def _inseparable(pairs: Sequence[Pair]) -> dict[str, list[Pair]]:
+    """Groups joined by an input (up to case) or by a reversal, each under its first input."""
+    by_input: dict[str, list[Pair]] = {}
+    for pair in pairs:
+        by_input.setdefault(pair.input.casefold(), []).append(pair)
+    arrows = {(pair.input.casefold(), out.casefold()) for pair in pairs for out in pair.outputs}
+    reverses: dict[str, list[str]] = {}
+    for start, end in arrows:
+        if (end, start) in arrows:
+            reverses.setdefault(start, []).append(end)
+    groups: dict[str, list[Pair]] = {}
+    for first in sorted(by_input):
+        reached = [first]
+        while reached:
+            if (key := reached.pop()) in by_input:
+                groups.setdefault(first, []).extend(by_input.pop(key))
+                reached += reverses.get(key, ())
+    return groups
+
+
+def _sizes(n: int) -> list[int]:
+    train, dev = (n + 1) // 2, round(n / 5)
+    return [train, dev, n - train - dev]
+
+
+def _enough(sizes: Sequence[int], shots: int) -> bool:
+    return sizes[0] > shots and min(sizes[1:]) >= _FEWEST_SCORED
+
+
+def _too_few(n: int, shots: int, largest_group: int) -> TaskvecError:
+    needs = (
+        f"train needs {shots} demonstrations and a query, and dev and test need "
+        f"{_FEWEST_SCORED} pairs each"
+    )
+    if _enough(_sizes(n), shots):
+        return TaskvecError(
+            f"Too few independent pairs: {needs}, but of the {n} pairs up to {largest_group} must "
+            "stay together, being reverses of each other or the same input in another case. "
+            "Add pairs, or keep one direction of each."
+        )
+    fewest = max(8, 2 * shots + 1)
+    fewer_shots = ", or use fewer shots" if n >= 8 else ""
+    return TaskvecError(
+        f"Too few pairs: there are {n} different inputs, and {shots} shots need at least "
+        f"{fewest} ({needs}). Add pairs{fewer_shots}."
+    )

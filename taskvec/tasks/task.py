@@ -1,0 +1,160 @@
+"""A task: inputs, each with its right answers."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from taskvec.errors import TaskvecError, unknown
+from taskvec.storage import StrPath, write_whole
+from taskvec.tasks.builtin import DATA, catalogue
+from taskvec.tasks.columns import Columns
+from taskvec.tasks.files import read
+from taskvec.tasks.pairs import Pair, merge
+from taskvec.tasks.records import memory_rows
+from taskvec.tasks.splits import Splits, split
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class Task:
+    """Inputs with their right answers, from pairs, a mapping or a DataFrame.
+
+        Task([("go", "went"), ("dream", ["dreamed", "dreamt"])], name="past")
+
+    An input that is repeated has several right answers. Tasks are equal when their names and
+    their pairs are, in whatever order.
+    """
+
+    pairs: tuple[Pair, ...]
+    name: str
+    description: str
+    source: str
+    licence: str
+    family: str
+
+    def __init__(
+        self,
+        pairs: "Iterable[Any] | Mapping[Any, Any] | pd.DataFrame",
+        name: str = "task",
+        *,
+        description: str = "",
+        source: str = "",
+        licence: str = "",
+        family: str = "",
+        input_column: str | None = None,
+        output_column: str | None = None,
+    ) -> None:
+        vars(self).update(
+            pairs=merge(memory_rows(pairs, Columns(input_column, output_column))),
+            name=name,
+            description=description,
+            source=source,
+            licence=licence,
+            family=family,
+        )
+
+    @classmethod
+    def load(
+        cls,
+        task: "StrPath | Task",
+        input_column: str | None = None,
+        output_column: str | None = None,
+    ) -> "Task":
+        """A built-in task by name, or a CSV, TSV, xlsx, JSON or JSON Lines file.
+
+        The columns need naming only if the file leaves them in doubt. A `Task` is returned as is.
+        """
+        if isinstance(task, Task):
+            return task
+        if not isinstance(task, str | os.PathLike):
+            raise TaskvecError(
+                f"Task.load() takes a name or a path, not a {type(task).__name__}. For pairs in "
+                "memory, use Task(pairs)."
+            )
+        name, columns = os.fspath(task), Columns(input_column, output_column)
+        if name in catalogue():
+            if columns != Columns():
+                raise TaskvecError(f"'{name}' is built in: it has no columns to choose.")
+            return cls(read(DATA / f"{name}.json", columns), name, **catalogue()[name])
+        # Path's own expanduser and exists raise on odd names, which should be merely unknown.
+        path = Path(os.path.expanduser(name))  # noqa: PTH111
+        if not path.suffix and len(path.parts) < 2 and not os.path.isfile(path):  # noqa: PTH113
+            raise unknown("task", name, catalogue())
+        return cls(read(path, columns), path.stem, source=path.name)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the pairs, whatever their order and whatever file they came from."""
+        return hashlib.sha256(json.dumps(sorted(self.pairs)).encode()).hexdigest()[:16]
+
+    def split(self, seed: int = 0, *, shots: int = 10) -> Splits:
+        """Train, dev and test, about 50/20/30, each shuffled by `seed`.
+
+        They share no input, even in another case, and a pair stays with its reverse. `shots` does
+        not change the split: it is the number of demonstrations that train must be able to give.
+        """
+        if not isinstance(seed, Integral) or not isinstance(shots, Integral) or shots < 0:
+            raise TaskvecError(
+                f"The seed and the shots must be whole numbers, with shots at least 0, "
+                f"not {seed!r} and {shots!r}."
+            )
+        try:
+            return split(self.pairs, int(seed), int(shots))
+        except TaskvecError as error:
+            raise TaskvecError(f"Task '{self.name}': {error}") from None
+
+    def to_records(self) -> list[dict[str, Any]]:
+        """Todd et al.'s form. `output` is a list only where there are several right answers."""
+        return [
+            {"input": text, "output": list(outputs) if len(outputs) > 1 else outputs[0]}
+            for text, outputs in self.pairs
+        ]
+
+    def to_json(self) -> str:
+        """`to_records` as JSON, a pair a line."""
+        lines = (json.dumps(record, ensure_ascii=False) for record in self.to_records())
+        return "[\n" + ",\n".join(lines) + "\n]\n"
+
+    def to_frame(self) -> "pd.DataFrame":
+        """Columns `input` and `output`, with a row for each right answer."""
+        import pandas as pd
+
+        rows = [(text, output) for text, outputs in self.pairs for output in outputs]
+        return pd.DataFrame(rows, columns=["input", "output"])
+
+    def save(self, path: StrPath, *, overwrite: bool = False) -> Path:
+        """Write the pairs as JSON, which `Task.load` reads back unchanged."""
+        if Path(path).suffix.lower() != ".json":
+            raise TaskvecError(f"A task is saved as JSON, so {path} should end in .json.")
+        return write_whole(path, self.to_json(), overwrite=overwrite)
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __iter__(self) -> Iterator[Pair]:
+        return iter(self.pairs)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Task):
+            return NotImplemented
+        return (self.name, self.fingerprint) == (other.name, other.fingerprint)
+
+    def __hash__(self) -> int:
+        return hash((self.name, self.fingerprint))
+
+    def __repr__(self) -> str:
+        shown = [f"{_brief(pair.input)} → {_brief(pair.output)}" for pair in self.pairs[:3]]
+        examples = ", ".join(shown + ["…"] * (len(self) > 3))
+        return f"Task({self.name!r}, {len(self):,} pair{'s' * (len(self) > 1)}: {examples})"
+
+
+def _brief(text: str) -> str:
+    return repr(text if len(text) <= 30 else f"{text[:29]}…")

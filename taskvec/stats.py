@@ -42,8 +42,8 @@ def exact(value: float) -> Estimate:
 
 
 def proportion(successes: ArrayLike) -> Estimate:
-    """The share of true entries, with Wilson's interval, which is honest at 0 and 1."""
-    hits = np.asarray(successes, dtype=bool)
+    """The mean of outcomes in 0..1, with Wilson's interval, which is honest at 0 and 1."""
+    hits = np.asarray(successes, dtype=np.float64)
     n, share = hits.size, float(hits.mean())
     centre = (share + _Z**2 / (2 * n)) / (1 + _Z**2 / n)
     half = _Z * np.sqrt(share * (1 - share) / n + _Z**2 / (4 * n**2)) / (1 + _Z**2 / n)

@@ -1,0 +1,66 @@
+"""How much the engine may hold and run at once."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+
+from taskvec.engine.network import Network
+
+_GIB = 2**30
+_CACHE_SHARE = 0.7
+# On a CPU, longer passes gain nothing in the matrix products and fall out of the cache.
+_CPU_TOKENS = 1024
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Bytes beyond the weights, shared between cached prefixes and one forward pass."""
+
+    memory: int
+    network: Network
+
+    @classmethod
+    def default(cls, network: Network) -> Self:
+        if network.device.type == "cuda":
+            return cls(torch.cuda.mem_get_info(network.device)[0] // 2, network)
+        weights = sum(parameter.nbytes for parameter in network.core.parameters())
+        return cls(max(_GIB, weights // 4), network)
+
+    @property
+    def cached_tokens(self) -> int:
+        """Tokens whose keys, values and residuals may be kept, at every layer."""
+        network, cfg = self.network, self.network.model.cfg
+        key_width = (getattr(cfg, "n_key_value_heads", None) or cfg.n_heads) * cfg.d_head
+        token = network.n_layers * (2 * key_width + network.d_model) * network.dtype.itemsize
+        return int(self.memory * _CACHE_SHARE) // token
+
+    @property
+    def pass_overhead(self) -> int:
+        """The fixed cost of a pass (reading the weights, launching kernels), in tokens."""
+        return 24 if self.network.device.type == "cpu" else 512
+
+    def passes(self, sizes: Sequence[tuple[int, int]], context: int) -> Iterator[range]:
+        """Cut items of (tokens, scored rows) into runs of about equal cost that fit one pass."""
+        cfg = self.network.model.cfg
+        width = 24 * self.network.d_model + 4 * getattr(cfg, "n_heads", 1) * context
+        vocabulary = getattr(cfg, "d_vocab", 0)
+        room = self.memory * (1 - _CACHE_SHARE) / max(4, self.network.dtype.itemsize)
+        if self.network.device.type == "cpu" and self.network.d_model >= 256:
+            width = max(width, room / _CPU_TOKENS)
+        costs = [max(tokens * width, rows * vocabulary * 1.5) for tokens, rows in sizes]
+        even = sum(costs) / max(1, -(-sum(costs) // room))
+        return runs(costs, min(room, even + max(costs, default=0)))
+
+
+def runs(costs: Iterable[float], room: float) -> Iterator[range]:
+    """Consecutive items whose costs fit in `room`. An item too large for it goes alone."""
+    start, end, used = 0, 0, 0.0
+    for cost in costs:
+        if end > start and used + cost > room:
+            yield range(start, end)
+            start, used = end, 0.0
+        end, used = end + 1, used + cost
+    if end > start:
+        yield range(start, end)

@@ -1,0 +1,127 @@
+"""Loading a causal language model, and telling one model from another."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import errors as hub_errors
+from transformers import AutoConfig
+from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+
+from taskvec.engine.network import Model, Network
+from taskvec.errors import TaskvecError, unknown
+from taskvec.results import ModelInfo
+from taskvec.storage import StrPath
+
+_DTYPES = {name: getattr(torch, name) for name in ("float32", "bfloat16", "float16", "float64")}
+
+
+def load(
+    name: StrPath,
+    *,
+    device: str | None = None,
+    dtype: str | torch.dtype = "float32",
+    revision: str | None = None,
+    device_map: str | dict[str, Any] | None = None,
+    trust_remote_code: bool = False,
+) -> Model:
+    """A plain `TransformerBridge` with raw weights, from a Hub name or a folder.
+
+    `device` defaults to CUDA where there is one. `revision` picks a checkpoint, and
+    `device_map="auto"` spreads a large model over devices.
+    """
+    folder = Path(name).expanduser()
+    source = str(folder.resolve()) if folder.exists() else str(name)
+    if isinstance(dtype, str) and dtype not in _DTYPES:
+        raise unknown("dtype", dtype, _DTYPES)
+    _check_device(device)
+    options: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
+    try:
+        _check_causal(AutoConfig.from_pretrained(source, **options), source)
+        from transformer_lens.model_bridge import TransformerBridge  # Seconds: only when needed.
+
+        model = TransformerBridge.boot_transformers(
+            source,
+            device=device,
+            dtype=_DTYPES[dtype] if isinstance(dtype, str) else dtype,
+            device_map=device_map,
+            **options,
+        )
+    except TaskvecError:
+        raise
+    except Exception as error:
+        raise TaskvecError(f"Cannot load the model '{name}': {_cause(error)}") from error
+    return model.eval()
+
+
+def _check_device(device: str | None) -> None:
+    try:
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise TaskvecError(
+            f"The device '{device}' is not available here. Use cpu, or a cuda or mps device "
+            "that this build of torch can see."
+        ) from error
+
+
+def _check_causal(config: Any, source: str) -> None:
+    causal = set(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.values())
+    classes = config.architectures or [MODEL_FOR_CAUSAL_LM_MAPPING_NAMES.get(config.model_type, "")]
+    if config.is_encoder_decoder or not any(
+        name in causal or name.endswith("ForCausalLM") for name in classes
+    ):
+        raise TaskvecError(
+            f"'{source}' is a {classes[0] or config.model_type}, not a causal decoder. "
+            "Choose a model that predicts the next token, such as openai-community/gpt2."
+        )
+
+
+def _cause(error: BaseException) -> str:
+    """The Hub's own exception, which transformers wraps, says what went wrong."""
+    causes = {
+        hub_errors.GatedRepoError: "it is gated. Accept its licence on its Hugging Face page, "
+        "then run `hf auth login`.",
+        hub_errors.RevisionNotFoundError: "it has no such revision.",
+        (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError): "there is no such "
+        "folder, and no such model on the Hugging Face Hub. Check the spelling; for a private "
+        "model, run `hf auth login`.",
+        (hub_errors.LocalEntryNotFoundError, hub_errors.OfflineModeIsEnabled): "it is not in the "
+        "local cache, and the Hugging Face Hub did not supply it. Check the name and the network, "
+        "or give the path of a folder.",
+    }
+    link: BaseException | None = error
+    while link is not None:
+        for kinds, words in causes.items():
+            if isinstance(link, kinds):  # type: ignore[arg-type]
+                return words
+        link = link.__cause__ or link.__context__
+    return str(error).strip().partition("\n")[0][:300] or type(error).__name__
+
+
+def identify(model: Model) -> ModelInfo:
+    """The model's name, shape and a sample of its weights, which a change of dtype barely moves."""
+    network = Network(model)
+    config = getattr(network.core, "config", None)
+    matrices = [p.detach() for p in network.core.parameters() if p.ndim > 1 and not p.is_meta]
+    sample = []
+    for matrix in (matrices[i * (len(matrices) - 1) // 15] for i in range(16 * bool(matrices))):
+        places = torch.arange(1, 5) * 2654435761 % matrix.numel()
+        sample += matrix[torch.unravel_index(places, matrix.shape)].float().tolist()
+    return ModelInfo(
+        name=getattr(model.cfg, "model_name", None) or type(model).__name__,
+        revision=getattr(config, "_commit_hash", None),
+        n_layers=network.n_layers,
+        d_model=network.d_model,
+        dtype=str(network.dtype).removeprefix("torch."),
+        compatibility_mode=bool(getattr(model, "compatibility_mode", False)),
+        fingerprint=tuple(sample),
+    )
+
+
+def same_weights(a: ModelInfo, b: ModelInfo) -> bool:
+    """Whether two samples of weights differ by no more than the coarser dtype's rounding."""
+    if len(a.fingerprint) != len(b.fingerprint):
+        return False
+    rounding = max(torch.finfo(getattr(torch, info.dtype)).eps for info in (a, b))
+    samples = torch.tensor([a.fingerprint, b.fingerprint])
+    return torch.allclose(samples[0], samples[1], rtol=max(rounding, 1e-5), atol=1e-7)

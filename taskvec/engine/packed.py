@@ -1,0 +1,190 @@
+"""The fast path: unedited prefixes run once, and each branch starts at the layer of its edit."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from os.path import commonprefix
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Int
+from torch import Tensor
+
+from taskvec.engine.budget import Budget, runs
+from taskvec.engine.layout import Layout, lay_out
+from taskvec.engine.network import Network, hooked
+from taskvec.engine.prefixes import PrefixTree, TreeCache
+from taskvec.engine.requests import TokenIds
+from taskvec.engine.taps import Job, Placement
+
+Path = Int[np.ndarray, "pos"]
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A request, which is the unedited run before position `fork` and below layer `start`."""
+
+    member: int
+    tokens: TokenIds
+    fork: int
+    start: int
+    scored: int
+
+    @property
+    def size(self) -> int:
+        return len(self.tokens) - self.fork
+
+    @property
+    def unedited(self) -> TokenIds:
+        """The tokens to run unedited: the branch's own too, if it starts from their residuals."""
+        return self.tokens if self.start else self.tokens[: self.fork]
+
+
+def longest_packable(network: Network) -> int:
+    """Beyond this length a packed mask would be wrong: it would replace a window, for one."""
+    config = network.model.original_model.config.get_text_config().to_dict()
+    names = (
+        "sliding_window",
+        "window_size",
+        "attention_chunk_size",
+        "original_max_position_embeddings",
+    )
+    settings = [config, config.get("rope_parameters") or {}]
+    limits = [place.get(name) for place in settings for name in names]
+    return min(n for n in [network.model.cfg.n_ctx, 2**31, *limits] if isinstance(n, int) and n > 0)
+
+
+class Packer:
+    """Runs jobs on one model, keeping the prefix tree from one to the next."""
+
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        self.longest = longest_packable(network)
+        self.tree = PrefixTree()
+
+    def run(self, job: Job, members: Sequence[int], budget: Budget) -> None:
+        branches = sorted((_branch(job, member) for member in members), key=lambda b: b.tokens)
+        prefixes = [(), *(branch.unedited for branch in branches)]
+        novel = (0 if a == b else len(b) - len(commonprefix([a, b])) for a, b in pairwise(prefixes))
+        room = budget.cached_tokens
+        for run in runs(novel, room - max(map(len, prefixes))):
+            chunk = branches[run.start : run.stop]
+            paths = self._paths(chunk, room)
+            self.tree.reserve(len(self.tree), room)
+            self._run_unedited(list(paths.values()), job.depth, budget)
+            for start, group in _grouped_by_start(chunk, job.depth, budget.pass_overhead):
+                context = max(len(branch.tokens) for branch in group)
+                for part in budget.passes([(b.size, b.scored) for b in group], context):
+                    self._run_branches(job, group[part.start : part.stop], paths, start, room)
+
+    def _paths(self, branches: Sequence[Branch], room: int) -> dict[TokenIds, Path]:
+        prefixes = dict.fromkeys(branch.unedited for branch in branches)
+        paths = {prefix: self.tree.path(prefix) for prefix in prefixes}
+        if len(self.tree) <= room:
+            return paths
+        self.tree.clear()
+        return {prefix: self.tree.path(prefix) for prefix in prefixes}
+
+    def _run_unedited(self, paths: Sequence[Path], depth: int, budget: Budget) -> None:
+        """Fill the tree's tables down to `depth`, for the nodes that lack them."""
+        ready = np.array(self.tree.depths) >= depth
+        lineages: list[Path] = []
+        for path in paths:
+            lineages.extend(path[: end + 1] for end in np.flatnonzero(~ready[path]))
+            ready[path] = True
+        context = max(map(len, paths))
+        for part in budget.passes([(1, 0)] * len(lineages), context):
+            layout = self._lay_out(lineages[part.start : part.stop])
+            nodes = torch.from_numpy(layout.nodes)
+            last = (depth - 1, self.network.repeats.get(depth - 1, 1))
+            with torch.no_grad(), ExitStack() as stack:
+                for layer in range(depth - 1):
+                    keep = partial(self._keep_residual, layer, nodes)
+                    stack.enter_context(hooked(self.network.point("resid_post", layer), keep))
+                tokens = layout.filled(np.array(self.tree.tokens)[layout.nodes])
+                self.network.forward(torch.from_numpy(tokens), **self._options(layout, last))
+            for node in layout.nodes.tolist():
+                self.tree.depths[node] = depth
+
+    def _keep_residual(self, layer: int, nodes: Tensor, residual: Tensor) -> None:
+        self.tree.write(("residual", layer), nodes, residual.flatten(0, 1)[: len(nodes)])
+
+    def _run_branches(
+        self,
+        job: Job,
+        branches: Sequence[Branch],
+        paths: dict[TokenIds, Path],
+        start: int,
+        room: int,
+    ) -> None:
+        # Branch nodes borrow the table rows past the tree's end, for this pass only.
+        lineages: list[Path] = []
+        origins = []
+        for branch in branches:
+            own = len(self.tree) + len(lineages) + np.arange(branch.size)
+            path = np.concatenate([paths[branch.unedited][: branch.fork], own])
+            origins.append(len(lineages) - branch.fork)
+            lineages.extend(path[: end + 1] for end in range(branch.fork, len(path)))
+        self.tree.reserve(len(self.tree) + len(lineages), room)
+        layout = self._lay_out(lineages)
+        tokens = layout.filled(np.concatenate([b.tokens[b.fork :] for b in branches]))
+        members = [branch.member for branch in branches]
+        placement = Placement(
+            members, origins, layout.shape[1], torch.from_numpy(layout.key_columns)
+        )
+        with ExitStack() as stack:
+            if start:
+                twins = np.concatenate([paths[b.unedited][b.fork :] for b in branches])
+                residual = self.tree.read(("residual", start - 1), layout.filled(twins))
+                stack.enter_context(self.network.starting_at(start, residual))
+            job.forward(placement, torch.from_numpy(tokens), **self._options(layout))
+
+    def _lay_out(self, lineages: Sequence[Path]) -> Layout:
+        paths = np.full((len(lineages), max(map(len, lineages))), -1)
+        for row, lineage in zip(paths, lineages, strict=True):
+            row[: len(lineage)] = lineage
+        return lay_out(paths, self.longest, token_cost=3 * self.network.d_model)
+
+    def _options(self, layout: Layout, last: tuple[int, int] | None = None) -> dict[str, Any]:
+        device, dtype = self.network.device, self.network.dtype
+        hidden = ~torch.from_numpy(layout.visible).to(device)[:, None]
+        mask = torch.zeros(hidden.shape, dtype=dtype, device=device)
+        return {
+            "attention_mask": mask.masked_fill_(hidden, torch.finfo(dtype).min),
+            "position_ids": torch.from_numpy(layout.filled(layout.positions)).to(device),
+            "past_key_values": TreeCache(self.tree, layout, last),
+        }
+
+
+def _branch(job: Job, member: int) -> Branch:
+    request = job.requests[member]
+    edits = job.edits(request)
+    scored = request.scored if job.reducer else range(0)
+    positions = [request.absolute(tap.position) for tap in (*edits, *job.reads)]
+    sites = [*((edit.site, edit.layer) for edit in edits), *job.read_sites]
+    # The unedited run stops at the last layer's keys, so no branch can start after that layer.
+    start = min([job.depth - 1, *(layer + (site == "resid_post") for site, layer in sites)])
+    return Branch(member, request.tokens, min([*positions, *scored[:1]]), start, len(scored))
+
+
+def _grouped_by_start(
+    branches: Sequence[Branch], depth: int, overhead: int
+) -> Iterator[tuple[int, list[Branch]]]:
+    """A few branches join a pass that starts earlier, where that is cheaper than their own."""
+    by_start: dict[int, list[Branch]] = defaultdict(list)
+    for branch in branches:
+        by_start[branch.start].append(branch)
+    start, *later = sorted(by_start)
+    group = by_start[start]
+    for layer in later:
+        wasted = sum(branch.size for branch in by_start[layer]) * (layer - start)
+        if wasted < overhead * (depth - layer + 1):
+            group = sorted(group + by_start[layer], key=lambda branch: branch.tokens)
+        else:
+            yield start, group
+            start, group = layer, by_start[layer]
+    yield start, group

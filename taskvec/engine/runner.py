@@ -1,0 +1,135 @@
+"""The engine's front: callers say what to run, and it decides how."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from taskvec.engine.budget import Budget
+from taskvec.engine.network import Model, Network
+from taskvec.engine.packability import can_pack
+from taskvec.engine.packed import Packer
+from taskvec.engine.plain import run_plain
+from taskvec.engine.requests import Outputs, Read, Reducer, Request, Site
+from taskvec.engine.steering import is_steered
+from taskvec.engine.taps import Job
+from taskvec.errors import TaskvecError
+
+_SMALLEST_BUDGET = 2**20
+_MEAN_CHUNK = 256
+
+
+class Engine:
+    """Runs requests on one model. Outputs are on the CPU, in float32 or wider.
+
+    It keeps the prefixes that it has run, so make a new one after changing the model's weights.
+    `memory` is the most bytes to use beyond the weights. `repeats={5: 2}` runs block 5 twice.
+    """
+
+    def __init__(
+        self, model: Model, *, memory: int | None = None, repeats: Mapping[int, int] | None = None
+    ) -> None:
+        self.model = model
+        self.network = Network(model, repeats)
+        self.n_layers = self.network.n_layers
+        self._budget = Budget(memory, self.network) if memory else Budget.default(self.network)
+        self._packer: Packer | None = None
+
+    @property
+    def packs(self) -> bool:
+        """Whether the fast path is open. A user's hooks close it: they expect whole prompts."""
+        with self.network.running():
+            return not self.network.has_hooks and can_pack(self.network)
+
+    def run(
+        self,
+        requests: Sequence[Request],
+        reads: Sequence[Read] = (),
+        logits: Reducer | None = None,
+        *,
+        grad: bool = False,
+    ) -> Outputs:
+        """Make the reads, and reduce the logits of each scored row as soon as they exist.
+
+        Without `logits`, the model stops after the deepest read. With `grad`, the reduced logits
+        can be differentiated with respect to the edits' tensors, by `torch.autograd.grad`.
+        """
+        self._check(requests, bool(reads or logits))
+        job = Job(self.network, requests, reads, logits)
+        packs = self.packs
+        with self.network.running(grad):
+            while len(job.done) < len(requests):
+                try:
+                    self._run_remaining(job, packs)
+                except RuntimeError as error:
+                    self._halve_budget(error)
+            return job.outputs()
+
+    def read(
+        self,
+        requests: Sequence[Request],
+        site: Site,
+        layers: Sequence[int] | None = None,
+        position: int = -1,
+    ) -> Float[Tensor, "request layer *features"]:
+        return self.run(requests, [Read(site, layers, position)]).reads[0]
+
+    def mean(
+        self,
+        requests: Sequence[Request],
+        site: Site,
+        layers: Sequence[int] | None = None,
+        position: int = -1,
+    ) -> Float[Tensor, "layer *features"]:
+        """The mean of `read` over the requests, without holding them all."""
+        chunks = (requests[i : i + _MEAN_CHUNK] for i in range(0, len(requests) or 1, _MEAN_CHUNK))
+        sums = [self.read(chunk, site, layers, position).sum(0) for chunk in chunks]
+        return torch.stack(sums).sum(0) / len(requests)
+
+    def log_probs(self, requests: Sequence[Request]) -> Float[Tensor, "row vocab"]:
+        """Next-token log-probabilities: one row for each request that has no continuation."""
+        return self.run(requests, logits=lambda logits, _: logits.log_softmax(-1)).logits
+
+    def _check(self, requests: Sequence[Request], wants_output: bool) -> None:
+        if not requests or not wants_output:
+            raise TaskvecError("Nothing to run: give at least one request, and a read or logits.")
+        if is_steered(self.network):
+            raise TaskvecError(
+                "A vector is applied to this model, and would be mixed into the measurement. "
+                "Leave its `with vector.apply(model)` block first."
+            )
+        if min(len(request.inputs) for request in requests) == 0:
+            raise TaskvecError("A prompt is empty.")
+        longest = max(request.length for request in requests)
+        context = getattr(self.model.cfg, "n_ctx", None)
+        if context and 0 < context < longest:
+            raise TaskvecError(
+                f"A prompt with its answer has {longest} tokens, but the model's context holds "
+                f"{context}. Use fewer shots, or shorter pairs."
+            )
+
+    def _run_remaining(self, job: Job, packs: bool) -> None:
+        if packs:
+            self._packer = self._packer or Packer(self.network)
+            short = [
+                member
+                for member, request in enumerate(job.requests)
+                if member not in job.done and request.length <= self._packer.longest
+            ]
+            self._packer.run(job, short, self._budget)
+        rest = [member for member in range(len(job.requests)) if member not in job.done]
+        run_plain(job, rest, self._budget)
+
+    def _halve_budget(self, error: RuntimeError) -> None:
+        # Only CUDA has an exception type for it.
+        if not any(words in str(error) for words in ("out of memory", "can't allocate memory")):
+            raise error
+        if self._budget.memory <= _SMALLEST_BUDGET:
+            raise TaskvecError(
+                "Out of memory, even one prompt at a time. Use bfloat16, fewer shots, or "
+                "a device_map that spreads the model."
+            ) from error
+        self._budget = replace(self._budget, memory=self._budget.memory // 2)
+        self._packer = None

@@ -1,0 +1,169 @@
+"""One task on one model under the protocol: the prompts that every method draws on."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from jaxtyping import Float
+from torch import Tensor
+
+from taskvec.engine import Engine, Episode, Marks, Prompter, Request, identify, mark
+from taskvec.errors import TaskvecError
+from taskvec.results import Chart, Heatmap
+from taskvec.stats import stream
+from taskvec.tasks import Pair, Splits, Task
+from taskvec.vectors.protocol import Protocol, Score
+from taskvec.vectors.vector import Vector
+
+Demonstrations = tuple[Pair, ...]
+
+# Few-shot accuracy is averaged over many sets. Extraction takes fewer, and so sees fewer labels.
+_SCORING_SETS = 20
+_EXTRACTION_SETS = 8
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """A method's vector, and how it was found.
+
+    `seen` are the inputs whose labels it used, to build the vector or to choose among candidates.
+    `by_layer` has the dev score of each layer that it tried with labels.
+    """
+
+    vector: Vector
+    seen: frozenset[str]
+    by_layer: dict[int, Score] = field(default_factory=dict)
+    choices: dict[str, Any] = field(default_factory=dict)
+    charts: Sequence[Chart | Heatmap] = ()
+
+
+class Study:
+    """Demonstrations and extraction come from `train`, and every choice from `dev`.
+
+    It holds no test pair, so no method can see one. `layer` fixes the layer instead of choosing it.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        task: str,
+        splits: Splits,
+        protocol: Protocol,
+        layer: int | None = None,
+    ) -> None:
+        if layer is not None and not 0 <= layer < engine.n_layers:
+            raise TaskvecError(f"No layer {layer}: the layers are 0 to {engine.n_layers - 1}.")
+        self.engine, self.task, self.protocol = engine, task, protocol
+        self.train, self.dev = splits.train, splits.dev[: protocol.n_dev]
+        self.layers = list(range(engine.n_layers)) if layer is None else [layer]
+        self.prompter = Prompter(engine.model, protocol.template)
+        self.model_info = identify(engine.model)
+
+    @classmethod
+    def of(
+        cls, engine: Engine, task: Task, protocol: Protocol, layer: int | None = None
+    ) -> "Study":
+        return cls(engine, task.name, task.split(protocol.seed, protocol.shots), protocol, layer)
+
+    @cached_property
+    def demonstration_sets(self) -> list[Demonstrations]:
+        return draw_demonstrations(self.train, self.protocol)
+
+    @cached_property
+    def extraction_sets(self) -> list[Demonstrations]:
+        return self.demonstration_sets[:_EXTRACTION_SETS]
+
+    @cached_property
+    def demonstrated(self) -> frozenset[str]:
+        """The inputs whose labels stand in the extraction prompts."""
+        return inputs_of(pair for shown in self.extraction_sets for pair in shown)
+
+    def after_demonstrations(self, queries: Iterable[str]) -> list[tuple[Demonstrations, str]]:
+        """Each query with a set that does not give its answer away; the sets take turns."""
+        sets = self.extraction_sets
+        placed = []
+        for turn, query in enumerate(queries):
+            rotation = (sets[(turn + step) % len(sets)] for step in range(len(sets)))
+            free = (shown for shown in rotation if all(pair.input != query for pair in shown))
+            if (shown := next(free, None)) is not None:
+                placed.append((shown, query))
+        return placed
+
+    @cached_property
+    def extraction_queries(self) -> list[tuple[Demonstrations, str]]:
+        enough = self.train[: self.protocol.n_train + self.protocol.shots]
+        return self.after_demonstrations(pair.input for pair in enough)[: self.protocol.n_train]
+
+    @cached_property
+    def few_shot(self) -> list[Request]:
+        return [Request(self.prompter.prompt(shown, x)) for shown, x in self.extraction_queries]
+
+    @cached_property
+    def zero_shot(self) -> list[Request]:
+        return [Request(self.prompter.prompt((), x)) for _, x in self.extraction_queries]
+
+    @cached_property
+    def few_shot_state(self) -> Float[Tensor, "layer d"]:
+        return self.engine.mean(self.few_shot, "resid_post")
+
+    @cached_property
+    def zero_shot_state(self) -> Float[Tensor, "layer d"]:
+        return self.engine.mean(self.zero_shot, "resid_post")
+
+    @cached_property
+    def dev_episodes(self) -> list[Episode]:
+        return [self.prompter.episode((), pair) for pair in self.dev]
+
+    def vector(self, method: str, tensor: Tensor, layers: Iterable[int], **fields: Any) -> Vector:
+        return Vector(
+            tensor=tensor,
+            layers=tuple(layers),
+            model=self.model_info,
+            method=method,
+            task=self.task,
+            template=self.protocol.template,
+            seed=self.protocol.seed,
+            **fields,
+        )
+
+    def best_on_dev(self, candidates: Sequence[Vector]) -> tuple[int, list[Score]]:
+        """The most accurate candidate, and all their scores. Likelihood breaks ties."""
+        marks = mark_each(self.engine, self.prompter, self.dev_episodes, candidates)
+        merits = [(each.correct.sum(), each.log_prob.mean()) for each in marks]
+        return merits.index(max(merits)), list(map(Score.of_marks, marks))
+
+    def sweep(self, candidates: Sequence[Vector]) -> Extraction:
+        """Choose among one candidate for each of `layers`."""
+        if len(candidates) == 1:
+            return Extraction(candidates[0], self.demonstrated)
+        best, scores = self.best_on_dev(candidates)
+        by_layer = dict(zip(self.layers, scores, strict=True))
+        return Extraction(candidates[best], self.demonstrated | inputs_of(self.dev), by_layer)
+
+
+def inputs_of(pairs: Iterable[Pair]) -> frozenset[str]:
+    return frozenset(pair.input for pair in pairs)
+
+
+def draw_demonstrations(train: Sequence[Pair], protocol: Protocol) -> list[Demonstrations]:
+    random = stream(protocol.seed, "demonstrations")
+    draws = (random.choice(len(train), protocol.shots, replace=False) for _ in range(_SCORING_SETS))
+    return [tuple(train[index] for index in draw) for draw in draws]
+
+
+def with_shuffled_labels(shown: Demonstrations, seed: int, *purpose: str | int) -> Demonstrations:
+    order = stream(seed, "shuffled labels", *purpose).permutation(len(shown))
+    return tuple(Pair(pair.input, shown[i].outputs) for pair, i in zip(shown, order, strict=True))
+
+
+def mark_each(
+    engine: Engine,
+    prompter: Prompter,
+    episodes: Sequence[Episode],
+    vectors: Sequence[Vector | None],
+) -> list[Marks]:
+    """All episodes under each vector (or none), as one job, so that they share their prefixes."""
+    edits = [() if vector is None else vector.edits() for vector in vectors]
+    each = [own for own in edits for _ in episodes]
+    return mark(engine, prompter, [*episodes] * len(vectors), each).split(len(vectors))

@@ -1,0 +1,42 @@
+import functools
+
+import matplotlib
+import pytest
+
+from taskvec.engine import load
+from taskvec.errors import TaskvecError
+from tests.tiny import save_tiny
+
+matplotlib.use("Agg")
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    """`tiny_folder("llama")`: the folder of a tiny random model with a byte tokenizer."""
+    return functools.cache(lambda name="llama": save_tiny(tmp_path_factory.mktemp(name), name))
+
+
+@pytest.fixture(scope="session")
+def tiny(tiny_folder):
+    """`tiny("llama")`: that model, loaded once. Tests must leave it as they found it."""
+    return functools.cache(lambda name="llama": load(tiny_folder(name), device="cpu"))
+
+
+@pytest.fixture(scope="session")
+def gpt2():
+    return load("openai-community/gpt2", device="cpu")
+
+
+@pytest.fixture
+def pretrained():
+    """Loads a model that may not always download, or skips the test."""
+
+    def load_or_skip(name):
+        try:
+            return load(name, device="cpu")
+        except TaskvecError as error:
+            if "Hugging Face" not in str(error):
+                raise
+            pytest.skip(str(error))
+
+    return load_or_skip

@@ -1,45 +1,68 @@
 """Putting the theories' claims to a language model."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from taskvec.engine import Engine, Model, Prompter, identify
 from taskvec.errors import unknown
 from taskvec.progress import track
 from taskvec.storage import StrPath
+from taskvec.tasks import Task
+from taskvec.tasks.concepts import Hierarchy, load_concept
+from taskvec.theories.arguments import listed, load_all
 from taskvec.theories.claim import Claim
+from taskvec.theories.concepts.claims import CLAIMS as CONCEPT_CLAIMS
 from taskvec.theories.findings import Findings
 from taskvec.theories.subject import AuditedModel
 
-if TYPE_CHECKING:
-    from transformer_lens.model_bridge import TransformerBridge
-
-    from taskvec.tasks import Task
-
 THEORIES: dict[str, Sequence[Claim[AuditedModel]]] = {
-    "concepts": (),
+    "concepts": CONCEPT_CLAIMS,
 }
 
 
 def audit(
-    model: "TransformerBridge",
+    model: Model,
     *,
-    theories: Sequence[str] | None = None,
-    tasks: "Sequence[Task | StrPath] | None" = None,
+    theories: Sequence[str] | str | None = None,
+    claims: Sequence[str] | str | None = None,
+    tasks: Sequence[Task | StrPath] | None = None,
+    concepts: Sequence[Task | StrPath] | None = None,
+    hierarchy: Hierarchy | StrPath | None = None,
     seed: int = 0,
 ) -> Findings:
-    """Check the claims of `theories` (by default all) on a model, each against its null."""
-    from taskvec.engine import Engine
-    from taskvec.tasks import Task
+    """Check the theories' claims on a language model, each beside its null.
 
-    names = list(dict.fromkeys(theories or THEORIES))
+    `theories` and `claims` (by id) narrow what is checked, which is by default everything.
+    `tasks`, `concepts` (counterfactual pairs) and `hierarchy` replace the built-in ones.
+    """
+    chosen = select_claims(theories, claims)
+    own_tasks = load_all(tasks, Task.load, "tasks")
+    own_concepts = load_all(concepts, load_concept, "concepts")
+    own_hierarchy = None if hierarchy is None else Hierarchy.load(hierarchy)
+    engine = Engine(model)
+    Prompter(model)  # Refuses a model that has no tokenizer, before any work.
+    subject = AuditedModel(model, engine, seed, own_tasks, own_concepts, own_hierarchy)
+    info = identify(model)
+    settings = {
+        "theories": list(dict.fromkeys(claim.theory for claim in chosen)),
+        "tasks": {task.name: task.fingerprint for task in own_tasks} or "built-in",
+        "concepts": {concept.name: concept.fingerprint for concept in own_concepts} or "built-in",
+        "hierarchy": own_hierarchy.name if own_hierarchy else "built-in",
+        "seed": seed,
+    }
+    findings = [claim.run(subject) for claim in track(chosen, "Checking claims")]
+    return Findings(subject=info.name, model=info, settings=settings, claims=findings)
+
+
+def select_claims(
+    theories: Sequence[str] | str | None = None, claims: Sequence[str] | str | None = None
+) -> list[Claim[AuditedModel]]:
+    """The claims that `audit` would check. It needs no model, so a misspelling can fail early."""
+    names, ids = list(dict.fromkeys(listed(theories) or THEORIES)), listed(claims)
     for name in names:
         if name not in THEORIES:
             raise unknown("theory", name, THEORIES)
-    loaded = tuple(task if isinstance(task, Task) else Task.load(task) for task in tasks or ())
-    subject = AuditedModel(model, Engine(model), seed, loaded)
-    claims = [claim for name in names for claim in THEORIES[name]]
-    return Findings(
-        subject=model.cfg.model_name,
-        settings={"theories": names, "seed": seed},
-        claims=[claim.run(subject) for claim in track(claims, "Checking claims")],
-    )
+    offered = [claim for name in names for claim in THEORIES[name]]
+    for wanted in ids:
+        if wanted not in (known := [claim.id for claim in offered]):
+            raise unknown("claim", wanted, known)
+    return [claim for claim in offered if claim.id in ids or not ids]

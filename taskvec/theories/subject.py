@@ -11,18 +11,21 @@ if TYPE_CHECKING:
 
     from taskvec.engine import Engine
     from taskvec.tasks import Task
+    from taskvec.tasks.concepts import Hierarchy
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
 class AuditedModel:
-    """A language model under audit. `tasks` is empty unless the user named some."""
+    """A language model under audit. `tasks`, `concepts` and `hierarchy` are the user's, if any."""
 
     model: "TransformerBridge"
     engine: "Engine"
     seed: int = 0
     tasks: tuple["Task", ...] = ()
+    concepts: tuple["Task", ...] = ()
+    hierarchy: "Hierarchy | None" = None
     _measured: dict[Hashable, Any] = field(default_factory=dict, repr=False)
 
     def measure(self, measurement: Callable[..., T], *arguments: Hashable) -> T:

@@ -1,0 +1,103 @@
+"""What the concept theory's statistics share: thresholds, intervals and the two usual charts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from taskvec import stats
+from taskvec.results import Chart, Series
+from taskvec.stats import Estimate
+from taskvec.theories.claim import Claim, NotApplicable
+
+Subject = TypeVar("Subject")
+Measured = TypeVar("Measured")
+Role = Literal["data", "null", "reference"]
+
+THEORY = "concepts"
+FEWEST_UNITS = 3
+# Directions that share under 4% of their variance count as orthogonal,
+ORTHOGONAL = 0.2
+# provided that each is nearer to its own replicate than this, and so is not noise.
+RELIABLE = 0.5
+# The least gap between a cosine and its null that is called structure.
+CLEAR_GAP = 0.1
+
+
+def reading(claim: Claim[Measured], read: Callable[[Subject], Measured]) -> Claim[Subject]:
+    """The same claim, put to whatever `read` can measure."""
+    return Claim(**{**vars(claim), "check": lambda subject: claim.check(read(subject))})
+
+
+@dataclass(frozen=True)
+class Layers:
+    """The layer numbers along a `layer` axis, and the index of the one that decides verdicts."""
+
+    numbers: Sequence[int] = (0,)
+    chosen: int = 0
+
+    def chart(
+        self,
+        title: str,
+        y_label: str,
+        data: Mapping[str, Sequence[Estimate]],
+        nulls: Mapping[str, Sequence[Estimate]],
+    ) -> Chart:
+        series = [Series.of(name, self.numbers, values) for name, values in data.items()]
+        series += [Series.of(name, self.numbers, values, "null") for name, values in nulls.items()]
+        marks = {"verdict": float(self.numbers[self.chosen])}
+        return Chart(title=title, x_label="layer", y_label=y_label, series=series, marks=marks)
+
+
+def bars(title: str, y_label: str, *series: tuple[str, Mapping[str, Estimate], Role]) -> Chart:
+    """Bars with intervals: each series is a label, estimates by name, and a role."""
+    drawn = [Series.of(label, list(by), list(by.values()), role) for label, by, role in series]
+    return Chart(kind="bars", title=title, x_label="", y_label=y_label, series=drawn)
+
+
+def require(count: int, units: str) -> None:
+    if count < FEWEST_UNITS:
+        raise NotApplicable(f"It needs at least {FEWEST_UNITS} {units}, and there are {count}.")
+
+
+def within(estimate: Estimate, low: float, high: float) -> Estimate:
+    """The estimate with its interval cut to the values that the quantity can take."""
+    low, high = min(low, estimate.value), max(high, estimate.value)
+    return estimate.model_copy(
+        update={"low": max(low, estimate.low), "high": min(high, estimate.high)}
+    )
+
+
+def share(values: ArrayLike) -> Estimate:
+    """The mean over units of something between 0 and 1."""
+    return within(stats.mean(values), 0, 1)
+
+
+def by_layer(values: Tensor, low: float = -1, high: float = 1) -> list[Estimate]:
+    """The mean over axis 0 of a units × layers table, for each layer."""
+    return [within(stats.mean(column.numpy()), low, high) for column in values.T]
+
+
+def jackknife(units: ArrayLike, statistic: Callable[[Tensor], float]) -> Estimate:
+    """A statistic of several units at once, such as a mean over pairs of tasks.
+
+    `units` names each row's unit, and `statistic` takes the indices of the rows to keep. A
+    bootstrap would pair a task with its own copy.
+    """
+    unit_of = np.asarray(units)
+    left_out = [np.flatnonzero(unit_of != unit) for unit in np.unique(unit_of)]
+    replicates = [statistic(torch.from_numpy(kept)) for kept in left_out]
+    value, n = statistic(torch.arange(len(unit_of))), len(replicates)
+    half = (n - 1) * float(stats.margin(replicates))
+    return Estimate(value=value, low=value - half, high=value + half, n=n)
+
+
+def mean_between(matrix: Tensor, units: ArrayLike) -> Estimate:
+    """The mean of a symmetric matrix over the entries that join different units."""
+    names = np.asarray(units)
+    differ = torch.from_numpy(names[:, None] != names)
+    return jackknife(names, lambda kept: float(matrix[kept][:, kept][differ[kept][:, kept]].mean()))

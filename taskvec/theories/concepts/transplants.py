@@ -1,0 +1,122 @@
+"""States moved into a prompt without demonstrations: whole, in part, or mixed with another's.
+
+Left in its own prompt, a damaged state could be repaired by later attention to the demonstrations.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from taskvec.engine import Edit, Engine, Episode, Read, Request, mark
+from taskvec.geometry import predict_from_others
+from taskvec.progress import track
+from taskvec.theories.concepts.competence import skills_of
+from taskvec.theories.concepts.extraction import answer_probability, task_vectors
+from taskvec.theories.concepts.statistics.composition import Grid, Swaps
+from taskvec.theories.concepts.vocabulary import vocabulary_of
+from taskvec.theories.subject import AuditedModel
+
+QUERIES_A_TASK = 6
+LARGEST_TWIN = 1_500_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class _Crossed:
+    """Every task's test queries under every task. `own[t]` are the columns of task t's queries."""
+
+    requests: Sequence[Request]
+    states: Float[Tensor, "task query layer d"]
+    attention: Float[Tensor, "task query layer d"]
+    attention_again: Float[Tensor, "task own layer d"]
+    own: Int[Tensor, "task own"]
+    hosts: Sequence[Episode]
+
+
+def other_tasks(tasks: int, draws: int, skip: int = 0) -> Int[Tensor, "task draw"]:
+    """For each task, the other tasks in turn."""
+    return (torch.arange(tasks)[:, None] + 1 + (torch.arange(draws) + skip) % (tasks - 1)) % tasks
+
+
+def _crossed(subject: AuditedModel) -> _Crossed:
+    (skills, _), layers = subject.measure(skills_of), subject.measure(task_vectors).layers.numbers
+    prompter = subject.measure(vocabulary_of).prompter
+    count = min(QUERIES_A_TASK, *(len(skill.test) for skill in skills))
+    tests = [skill.test[:count] for skill in skills]
+    queries = sorted({pair.input for pairs in tests for pair in pairs})
+    requests, states, attention, again = [], [], [], []
+    for skill, pairs in zip(track(skills, "Crossing tasks with queries"), tests, strict=True):
+        row = [Request(prompter.prompt(skill.lessons[0].shown, query)) for query in queries]
+        retaught = [Request(prompter.prompt(skill.lessons[1].shown, pair.input)) for pair in pairs]
+        reads = [Read("resid_post", layers), Read("attn_out")]
+        residual, written = subject.engine.run(row + retaught, reads).reads
+        written = written.cumsum(1)[:, list(layers)]
+        requests += row
+        states.append(residual[: len(row)])
+        attention.append(written[: len(row)])
+        again.append(written[len(row) :])
+    own = torch.tensor([[queries.index(pair.input) for pair in pairs] for pairs in tests])
+    hosts = [prompter.episode((), pair) for pairs in tests for pair in pairs]
+    return _Crossed(requests, *map(torch.stack, (states, attention, again)), own, hosts)
+
+
+def _untrained(subject: AuditedModel, crossed: _Crossed) -> tuple[Tensor | None, str]:
+    from transformer_lens.tools.analysis.interchange import random_init_bridge
+
+    network, layers = subject.engine.network, subject.measure(task_vectors).layers.numbers
+    if sum(weights.numel() for weights in network.core.parameters()) > LARGEST_TWIN:
+        return None, f"No copy with random weights is made above {LARGEST_TWIN:,} parameters."
+    try:
+        twin = random_init_bridge(
+            subject.model.cfg.model_name, seed=subject.seed, dtype=network.dtype, device="cpu"
+        )
+    except (OSError, ValueError):
+        return None, "There is no null: the model's configuration could not be read again."
+    states = Engine(twin).read(crossed.requests, "resid_post", layers)
+    return states.view(crossed.states.shape), ""
+
+
+def grid(subject: AuditedModel) -> Grid:
+    crossed, layers = subject.measure(_crossed), subject.measure(task_vectors).layers
+    whole, tasks = crossed.states[:, :, layers.chosen], torch.arange(len(crossed.own))[:, None]
+    edits: list[list[Edit]] = [[] for _ in crossed.hosts]
+    for states in (whole, predict_from_others(whole)):
+        moved = states[tasks, crossed.own].flatten(0, 1)
+        edits += [[Edit("resid_post", layers.numbers[layers.chosen], x, "replace")] for x in moved]
+    prompter = subject.measure(vocabulary_of).prompter
+    correct = mark(subject.engine, prompter, [*crossed.hosts] * 3, edits).correct
+    alone, given_whole, additive = (
+        torch.from_numpy(correct).view(3, len(tasks), -1).double().mean(2)
+    )
+    untrained, note = _untrained(subject, crossed)
+    return Grid(crossed.states, alone, given_whole, additive, untrained, layers, note)
+
+
+def swaps(subject: AuditedModel) -> Swaps:
+    crossed, layers = subject.measure(_crossed), subject.measure(task_vectors).layers
+    attention, rest, own = crossed.attention, crossed.states - crossed.attention, crossed.own
+    tasks = torch.arange(len(own))[:, None]
+    here, new_task, new_query = (
+        (tasks, own),
+        (other_tasks(*own.shape), own),
+        (tasks, own.roll(1, 1)),
+    )
+    mixtures = {
+        "intact": attention[here] + rest[here],
+        "attention_same_task": crossed.attention_again + rest[here],
+        "attention_other_task": attention[new_task] + rest[here],
+        "rest_other_task": attention[here] + rest[new_task],
+        "attention_other_query": attention[new_query] + rest[here],
+        "rest_other_query": attention[here] + rest[new_query],
+    }
+    states = torch.stack(list(mixtures.values()), 2)
+    episodes, edits = [], []
+    for host, by_mixture in zip(crossed.hosts, states.flatten(0, 1), strict=True):
+        for by_layer in by_mixture:
+            sites = zip(layers.numbers, by_layer, strict=True)
+            edits += [[Edit("resid_post", layer, state, "replace")] for layer, state in sites]
+            episodes += [host] * len(by_layer)
+    probability = answer_probability(subject, episodes, edits).view(states.shape[:-1]).mean(1)
+    return Swaps(**dict(zip(mixtures, probability.unbind(1), strict=True)), layers=layers)

@@ -1,0 +1,102 @@
+"""A language model's vocabulary: which words are single tokens, and where their rows lie."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from taskvec.engine import Engine, Prompter, final_states
+from taskvec.geometry import CausalMetric
+from taskvec.tasks import Pair
+from taskvec.theories.claim import NotApplicable
+from taskvec.theories.subject import AuditedModel
+
+_BEFORE_A_WORD = "A:"
+
+
+class Vocabulary:
+    """The words that one model has as single tokens, in its causal geometry.
+
+    `vocabulary.rows(["king", "queen"])` are whitened unembedding rows, and
+    `vocabulary.whiten_residuals(v)` puts a task vector in the same space.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self.prompter = Prompter(engine.model)
+        self._opening = self.prompter.encode(_BEFORE_A_WORD)
+        self._tokens: dict[str, int | None] = {}
+
+    def token(self, word: str) -> int | None:
+        """The word's token after a space, or `None` if it takes several or is unknown."""
+        if word not in self._tokens:
+            *opening, last = self.prompter.encode(f"{_BEFORE_A_WORD} {word}")
+            single = tuple(opening) == self._opening and not self.prompter.is_unknown(last)
+            self._tokens[word] = last if single else None
+        return self._tokens[word]
+
+    def tokens(self, words: Iterable[str]) -> list[int]:
+        """The tokens of those words that have one."""
+        return [token for token in map(self.token, words) if token is not None]
+
+    def cut(self, pairs: Iterable[Pair]) -> list[Pair]:
+        """The pairs whose word and label are single and different tokens, in sorted order."""
+        kept = []
+        for word, labels in sorted(pairs):
+            token = self.token(word)
+            if None not in (token, self.token(labels[0])) and token not in self.tokens(labels):
+                kept.append(Pair(word, labels))
+        return kept
+
+    @cached_property
+    def unembedding(self) -> Float[Tensor, "vocab d"]:
+        """The rows of real tokens: many models pad the matrix with rows that are never trained."""
+        return self.engine.model.W_U.detach().T[: len(self.prompter.tokenizer)]
+
+    @cached_property
+    def metric(self) -> CausalMetric:
+        return CausalMetric.fit(self.unembedding)
+
+    def rows(self, words: Sequence[str]) -> Float[Tensor, "word d"]:
+        """The whitened rows of those words that are single tokens."""
+        return self.metric.whiten(self.unembedding[self.tokens(words)])
+
+    def whiten_residuals(self, changes: Float[Tensor, "... d_model"]) -> Float[Tensor, "... d"]:
+        """Changes to the residual, as the changes of ℓ that they would make at the last layer.
+
+        The scale is arbitrary, because the final norm divides by the length of the whole state.
+        """
+        return changes.double() @ self._lens
+
+    def to_residual(self, whitened: Float[Tensor, "d"]) -> Float[Tensor, "d_model"]:
+        """The change to the last residual that moves ℓ most nearly along `whitened`."""
+        left, gains, right = torch.linalg.svd(self._lens, full_matrices=False)
+        # A push where the logits hardly listen would only swell the norm, and damp all of them.
+        heard = gains > 0.05 * gains.median()
+        return left[:, heard] @ (right[heard] @ whitened / gains[heard])
+
+    @cached_property
+    def _lens(self) -> Float[Tensor, "d_model d"]:
+        # Every axis has the same length, so ± each one reveals the final norm's linear part,
+        # whatever its kind: the bias cancels, and the gain and any centring remain.
+        axes = torch.eye(self.engine.network.d_model)
+        linear = final_states(self.engine, axes) - final_states(self.engine, -axes)
+        return self.metric.whiten_states(linear)
+
+
+def vocabulary_of(subject: AuditedModel) -> Vocabulary:
+    return Vocabulary(subject.engine)
+
+
+def roomy_vocabulary(subject: AuditedModel) -> Vocabulary:
+    """The vocabulary, if it is large enough to have a geometry once whitened."""
+    vocabulary = subject.measure(vocabulary_of)
+    size, width = vocabulary.unembedding.shape
+    if size < 2 * width:
+        raise NotApplicable(
+            f"The vocabulary has {size} tokens for {width} dimensions. With fewer than two for "
+            "each, whitening makes the rows nearly orthogonal, whatever they were."
+        )
+    return vocabulary

@@ -33,6 +33,7 @@ _NAMES = {
     "TL": "East Timor|Timor-Leste",
     "US": "United States|USA",
     "GB": "United Kingdom|UK",
+    "VC": "Saint Vincent and the Grenadines",
     "MK": "North Macedonia|Macedonia",
 }
 # Model-written: other spellings, shared seats of government, and capitals that moved lately.
@@ -77,6 +78,24 @@ _CONTINENTS = {
     "AU": "Oceania|Australia",
 }
 _ELEMENTS = {"Al": "aluminum|aluminium", "Cs": "cesium|caesium", "S": "sulfur|sulphur"}
+_LANGUAGES = {
+    "bn": "Bengali|Bangla",
+    "fa": "Persian|Farsi",
+    "zh": "Chinese|Mandarin",
+    "fil": "Filipino|Tagalog",
+    "rn": "Kirundi|Rundi",
+    "ny": "Chichewa|Nyanja",
+    "na": "Nauruan",
+    "tvl": "Tuvaluan",
+    "dv": "Dhivehi|Divehi",
+    "st": "Sesotho|Southern Sotho",
+    "sl": "Slovenian|Slovene",
+}
+# Model-written: districts that GeoNames lists as cities, and names that several countries claim.
+_NOT_CITIES = """
+    Abobo Brooklyn Budta Camayenne Iztapalapa Kennedy Kikolo Maianga Malingao Mulenvos Pest Queens
+    Salvador Soshanguve Takeo Viana Kakamega Zanzibar
+"""
 _FACTS = GEONAMES, CLDR, CORRECTED
 
 
@@ -131,7 +150,8 @@ def _countries() -> Iterator[Task]:
 
 def _languages(country: str) -> list[str]:
     codes = [code.split("_")[0] for code in get_official_languages(country, de_facto=True)]
-    return [_ENGLISH.languages[code] for code in codes if code in _ENGLISH.languages]
+    named = [code for code in codes if code in _ENGLISH.languages]
+    return [name for code in named for name in _either(_LANGUAGES, code, _ENGLISH.languages[code])]
 
 
 def _cities() -> dict[str, list[str]]:
@@ -143,7 +163,7 @@ def _cities() -> dict[str, list[str]]:
         large = [c["name"] for c in cities if c["countrycode"] == code and c["population"] > 7e5]
         for name in large[:8]:
             plain = name.isascii() and name.isalpha() and name not in _names(code)
-            if plain and namesakes[name] == 1:
+            if plain and namesakes[name] == 1 and name not in _NOT_CITIES.split():
                 pairs[name] = _names(code)
     return pairs
 
@@ -161,10 +181,14 @@ def _translations() -> Iterator[Task]:
         language = _ENGLISH.languages[code]
         english, foreign = _proper_names(_ENGLISH), _proper_names(Locale(code))
         pairs = {
-            name: list(dict.fromkeys([foreign[key].replace("’", "'"), foreign[key]]))
+            (_names(key)[0] if key in _NAMES else name): [
+                foreign[key].replace("’", "'"),
+                foreign[key],
+            ]
             for key, name in english.items()
             # A name that is spelled alike in both languages could be answered by copying.
-            if foreign.get(key, name).casefold() != name.casefold()
+            if Counter(english.values())[name] == 1
+            and foreign.get(key, name).casefold() != name.casefold()
             and not re.search(r"[(),&]| - |-Kin|-Braz", name + foreign[key])
         }
         description = f"The {language} name of a country, language, month or weekday"

@@ -18,6 +18,7 @@ _WRONG = """
     damneder damndest damnedest number numbest weeer weest merer merest proner pronest apter aptest
     tranquiller tranquiler loyaller brittler scanter abrupter acuter purpler maturer stabler sorer
     yellower intenser profounder severer soberer slenderer sincerer bitterer sheerer hollower
+    bended
 """
 _UNCOUNTED = """
     information nothing air earth money evidence literature blood training smoke education

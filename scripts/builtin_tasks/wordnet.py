@@ -14,7 +14,7 @@ _UNWANTED = """
     breast hell damn bitch ass cock bastard whore suicide torture bomb shoot savage native jew
     racial retarded cripple idiot stupid dumb fat ugly insane crazy erect suck screw strip lynch
     corpse colored coloured primitive oriental thigh virgin thrust penetrate moan dead die
-    have not then there here also very just
+    have not then there here also very just fig words anti
 """
 UNWANTED = frozenset(_UNWANTED.split())
 
@@ -27,7 +27,6 @@ class Pointer(NamedTuple):
 
 
 class Synset(NamedTuple):
-    topic: int
     words: list[str]
     pointers: list[Pointer]
 
@@ -66,6 +65,10 @@ class WordNet:
         ]
         return sorted(words, key=lambda word: (-self.count(word, part), word))
 
+    def ancestors(self, sense: Synset) -> list[Synset]:
+        parents = [self.synsets[p.synset] for p in sense.pointers if p.symbol == "@"]
+        return parents + [above for parent in parents for above in self.ancestors(parent)]
+
     def linked(self, word: str, sense: Synset, symbol: str) -> list[str]:
         """The words that this word, in this sense, points to."""
         return [
@@ -93,4 +96,4 @@ def _synset(fields: list[str]) -> Synset:
         symbol, offset, part, ends = fields[at : at + 4]
         synset = _POINTER_PARTS[part], offset
         pointers.append(Pointer(symbol, synset, int(ends[:2], 16), int(ends[2:], 16)))
-    return Synset(int(fields[1]), words, pointers)
+    return Synset(words, pointers)

@@ -20,6 +20,8 @@ from taskvec.tasks.records import Members, record_rows
 from taskvec.tasks.workbooks import workbook_rows
 
 _SEPARATORS = ",;\t|"
+# What pasting leaves behind: no-break and zero-width spaces, soft hyphens, colour codes.
+_INVISIBLE = re.compile("[\xa0\u200b\ufeff\xad\x1b]")
 # Numbers stay as they were written, so that 1.50 does not become 1.5.
 _JSON = json.JSONDecoder(
     object_pairs_hook=Members, parse_int=str, parse_float=str, parse_constant=float, strict=False
@@ -34,26 +36,36 @@ def read(path: Path, columns: Columns) -> tuple[Pair, ...]:
                 raise TaskvecError(f"Not a task file. Save it as one of {', '.join(_READERS)}.")
             content = file.read(LIMITS["bytes"] + 1)
         check_limit("bytes", len(content))
+        if not content:
+            raise TaskvecError("The file is empty. A task needs inputs, each with its answer.")
         rows = _READERS[path.suffix.lower()](content, columns, path.stem)
         check_limit("rows", len(rows))
-        return merge(rows)
+        pairs = merge(rows)
     except OSError as error:
         raise TaskvecError(f"Cannot read {path}: {error.strerror}.") from error
     except TaskvecError as error:
         raise TaskvecError(f"{path}: {error}") from None
+    texts = (text for pair in pairs for text in (pair.input, *pair.outputs))
+    if odd := next(filter(_INVISIBLE.search, texts), None):
+        warnings.warn(
+            f"{path.name}: {odd[:60]!r} holds an invisible character, which was kept. A model "
+            "that writes the text without it is marked wrong.",
+            stacklevel=2,
+        )
+    return pairs
 
 
 def _decode(content: bytes, name: str, cell_marks: str) -> str:
     """Text in one of the three encodings that Excel saves, with the size of its table checked."""
     utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     if not utf16 and b"\0" in content:
-        raise TaskvecError("This is not UTF-8 text. Save it as UTF-8, or correct its extension.")
+        raise TaskvecError("It holds NUL bytes, so it is not plain text. Save it as UTF-8 text.")
     check_limit("cells", sum(content.count(mark.encode()) for mark in cell_marks))
     try:
         text = content.decode("utf-16" if utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
         text = content.decode("cp1252", errors="replace")
-        if utf16 or content.startswith(codecs.BOM_UTF8) or "\ufffd" in text:
+        if utf16 or "\ufffd" in text or not content[: error.start].isascii():
             raise TaskvecError("The text is damaged or not UTF-8. Save it as UTF-8.") from error
         sample = text[max(0, error.start - 10) : error.start + 10]
         warnings.warn(
@@ -150,12 +162,13 @@ def _map_rows(members: Members, columns: Columns) -> list[Row]:
     keys = [key for key, _ in members]
     if len(keys) <= HEADER_SEARCH and columns.named_in(keys):
         inputs, outputs = (members[at][1] for at in columns.find(keys))
-        if not isinstance(inputs, list):
+        if isinstance(inputs, list):
+            if not isinstance(outputs, list) or len(inputs) != len(outputs):
+                raise TaskvecError("The lists of inputs and of answers must be equally long.")
+            check_limit("rows", len(inputs))
+            members = Members(zip(inputs, outputs, strict=True))
+        elif len(keys) == 2 or columns != Columns():
             return record_rows([("Line 1", members)], columns)
-        if not isinstance(outputs, list) or len(inputs) != len(outputs):
-            raise TaskvecError("The lists of inputs and of answers must be equally long.")
-        check_limit("rows", len(inputs))
-        members = Members(zip(inputs, outputs, strict=True))
     elif columns != Columns():
         raise TaskvecError("This is a map from input to answer: it has no columns to choose.")
     return record_rows(((f"Entry {at}", pair) for at, pair in enumerate(members, 1)), Columns())
@@ -170,8 +183,9 @@ def _json_values(text: str) -> Iterator[tuple[int, Any]]:
             value, end = _JSON.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise TaskvecError(
-                f"Line {error.lineno}, column {error.colno}: not valid JSON ({error.msg}). "
-                "Correct it, or save the file again."
+                f"Line {error.lineno}, column {error.colno}: not valid JSON at "
+                f"{text[max(0, error.pos - 15) : error.pos + 15]!r} ({error.msg}). JSON allows no "
+                "comments, trailing commas or single quotes."
             ) from error
         except RecursionError:
             raise past_limit("levels of nesting") from None

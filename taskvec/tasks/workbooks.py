@@ -8,8 +8,6 @@ from datetime import date
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any
 
-import numpy as np
-
 from taskvec.errors import TaskvecError
 from taskvec.tasks.columns import HEADER_SEARCH, Columns, Line, table_rows
 from taskvec.tasks.limits import check_limit, past_limit
@@ -68,6 +66,8 @@ def _check_archive(content: bytes) -> None:
 
 
 def _depth(xml: bytes) -> int:
+    import numpy as np
+
     text = np.frombuffer(xml, dtype=np.uint8)
     opens, slash = text[:-1] == ord("<"), text == ord("/")
     closes = (opens & slash[1:]) | (slash[:-1] & (text[1:] == ord(">")))

@@ -26,6 +26,9 @@ from taskvec.toys.trainer import restore_toy, train_toy
 TOYS = {
     "concepts": "taskvec.theories.concepts.toy",
     "facts": "taskvec.theories.facts",
+    "softmax": "taskvec.theories.softmax.toy",
+    "depth": "taskvec.theories.depth.toy",
+    "categorical": "taskvec.theories.categorical.toy",
 }
 
 CONFIG_FILE = f"{FOLDER}/config.yaml"

@@ -1,0 +1,1 @@
+"""Depth and looping in in-context regression: claims on the toy and on real models."""

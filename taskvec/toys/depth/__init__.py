@@ -1,0 +1,1 @@
+"""Depth and looping in attention that does linear regression (Gatmiry et al., arXiv 2410.21698)."""

@@ -1,0 +1,10 @@
+"""The concept toy, with the claims that are checked on it."""
+
+from taskvec.theories.concepts.toy import counterparts, dynamics, generalisation, retrieval
+from taskvec.theories.concepts.toy.report import sections
+from taskvec.toys.concepts.config import ConceptsConfig
+from taskvec.toys.concepts.fits import fits
+from taskvec.toys.toy import Toy
+
+TOY = Toy(ConceptsConfig, fits, sections)
+CLAIMS = (*retrieval.CLAIMS, *generalisation.CLAIMS, *dynamics.CLAIMS, *counterparts.CLAIMS)

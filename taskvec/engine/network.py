@@ -9,6 +9,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from taskvec.engine.kernels import faster_forward
 from taskvec.engine.requests import Site
 from taskvec.errors import TaskvecError, unknown
 
@@ -111,10 +112,8 @@ class Network:
             for module in self._modules:
                 if module.training:
                     stack.enter_context(shadowed(module, "training", False))
-                if type(module).__name__ == "NewGELUActivation":
-                    # The same function, in one pass over the tensor instead of eight.
-                    fused = partial(nn.functional.gelu, approximate="tanh")
-                    stack.enter_context(shadowed(module, "forward", fused))
+                if faster := faster_forward(module):
+                    stack.enter_context(shadowed(module, "forward", faster))
             for layer, times in self.repeats.items():
                 self.point("resid_post", layer)
                 block = self.model.blocks[layer].original_component

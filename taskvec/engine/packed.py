@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -69,7 +68,7 @@ class Packer:
     def run(self, job: Job, members: Sequence[int], budget: Budget) -> None:
         branches = sorted((_branch(job, member) for member in members), key=lambda b: b.tokens)
         prefixes = [(), *(branch.unedited for branch in branches)]
-        novel = (0 if a == b else len(b) - len(commonprefix([a, b])) for a, b in pairwise(prefixes))
+        novel = (len(prefix) - _shared(before, prefix) for before, prefix in pairwise(prefixes))
         room = budget.cached_tokens
         for run in runs(novel, room - max(map(len, prefixes))):
             chunk = branches[run.start : run.stop]
@@ -158,6 +157,11 @@ class Packer:
             "position_ids": torch.from_numpy(layout.filled(layout.positions)).to(device),
             "past_key_values": TreeCache(self.tree, layout, last),
         }
+
+
+def _shared(a: TokenIds, b: TokenIds) -> int:
+    differences = (i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
+    return len(a) if a == b else next(differences, min(len(a), len(b)))
 
 
 def _branch(job: Job, member: int) -> Branch:

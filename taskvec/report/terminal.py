@@ -5,6 +5,7 @@ import shutil
 import textwrap
 from collections.abc import Iterator, Sequence
 
+import pandas as pd
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
@@ -12,7 +13,7 @@ from rich.table import Table as Grid
 from rich.text import Text as Plain
 
 from taskvec.report.cells import Column, columns, visible
-from taskvec.results import Result, Table, Text
+from taskvec.results import Block, Result, Table, Text
 
 _GAP = 2
 _NARROWEST_PROSE = 24
@@ -22,16 +23,28 @@ def summary(result: Result, width: int | None = None) -> str:
     """Plain text, as wide as the terminal unless `width` is given."""
     buffer = io.StringIO()
     width = width or shutil.get_terminal_size().columns
-    _print(result, Console(file=buffer, width=width, color_system=None, force_jupyter=False))
+    _print(
+        result.title,
+        _first(result),
+        Console(file=buffer, width=width, color_system=None, force_jupyter=False),
+    )
     return "\n".join(line.rstrip() for line in buffer.getvalue().splitlines())
 
 
 def show(result: Result) -> None:
     """Print the summary on stdout, in colour if that is a terminal."""
-    _print(result, Console(force_jupyter=False))
+    _print(result.title, _first(result), Console(force_jupyter=False))
 
 
-def _print(result: Result, console: Console) -> None:
+def show_table(frame: pd.DataFrame, title: str) -> None:
+    _print(title, [Table(frame)], Console(force_jupyter=False))
+
+
+def _first(result: Result) -> Sequence[Block]:
+    return [block for section in result.sections()[:1] for block in section.blocks]
+
+
+def _print(title: str, blocks: Sequence[Block], console: Console) -> None:
     def paragraph(text: str, style: str = "") -> None:
         for line in visible(text).split("\n"):
             lines = textwrap.fill(
@@ -39,8 +52,8 @@ def _print(result: Result, console: Console) -> None:
             )
             console.print(Plain(lines, style), soft_wrap=True)
 
-    paragraph(result.title, "bold")
-    for block in (block for section in result.sections()[:1] for block in section.blocks):
+    paragraph(title, "bold")
+    for block in blocks:
         if isinstance(block, Text):
             console.print()
             paragraph("Warning: " * block.warning + block.text, "bold yellow" * block.warning)

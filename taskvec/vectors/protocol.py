@@ -6,11 +6,15 @@ from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from taskvec import stats
-from taskvec.configs import Settings
+from taskvec.configs import Settings, validated
 from taskvec.engine import Marks
 from taskvec.results import Series
 from taskvec.stats import Estimate
-from taskvec.tasks import Template
+from taskvec.storage import StrPath
+from taskvec.tasks import Task, Template
+
+# A task, the name of a built-in, or the path of a file.
+TaskSource = Task | StrPath
 
 
 class Protocol(Settings):
@@ -28,6 +32,10 @@ class Protocol(Settings):
     @classmethod
     def _from_pattern(cls, template: Any) -> Any:
         return template if isinstance(template, dict) else Template.of(template)
+
+
+def protocol_of(**settings: Any) -> Protocol:
+    return validated(settings, Protocol)
 
 
 class Score(BaseModel):

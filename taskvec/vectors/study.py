@@ -64,7 +64,8 @@ class Study:
     def of(
         cls, engine: Engine, task: Task, protocol: Protocol, layer: int | None = None
     ) -> "Study":
-        return cls(engine, task.name, task.split(protocol.seed, protocol.shots), protocol, layer)
+        splits = task.split(protocol.seed, shots=protocol.shots)
+        return cls(engine, task.name, splits, protocol, layer)
 
     @cached_property
     def demonstration_sets(self) -> list[Demonstrations]:
@@ -110,6 +111,19 @@ class Study:
     @cached_property
     def zero_shot_state(self) -> Float[Tensor, "layer d"]:
         return self.engine.mean(self.zero_shot, "resid_post")
+
+    @cached_property
+    def few_shot_heads(self) -> Float[Tensor, "layer head d_head"]:
+        return self.engine.mean(self.few_shot, "z")
+
+    @property
+    def labelled(self) -> Sequence[Pair]:
+        """The pairs that the supervised methods train on."""
+        return self.train[: self.protocol.n_train]
+
+    @cached_property
+    def train_episodes(self) -> list[Episode]:
+        return [self.prompter.episode((), pair) for pair in self.labelled]
 
     @cached_property
     def dev_episodes(self) -> list[Episode]:

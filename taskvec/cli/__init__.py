@@ -1,0 +1,35 @@
+"""The `taskvec` command. Each command imports what it needs late, so that `--help` is quick."""
+
+import sys
+import warnings
+
+import typer
+
+from taskvec.cli import theories, vectors
+from taskvec.errors import TaskvecError
+
+app = typer.Typer(
+    help="Task vectors and concept geometry of language models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    vectors.probe,
+    vectors.patch,
+    vectors.heads,
+    theories.audit,
+    theories.train,
+    theories.compare,
+    vectors.tasks,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    try:
+        app()
+    except TaskvecError as error:
+        sys.exit(f"Error: {error}")

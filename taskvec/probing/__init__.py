@@ -1,0 +1,1 @@
+"""Scoring vectors on held-out pairs: the probe, and evaluations of a vector that you have."""

@@ -1,0 +1,113 @@
+"""Gradient descent on an edit, with the model frozen: what the trained methods share."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from taskvec.engine import Edit, Episode, log_likelihood
+from taskvec.progress import track
+from taskvec.stats import stream
+from taskvec.vectors.study import Study
+
+Edits = Sequence[Edit]
+_BATCH = 16
+_CANDIDATE_DEPTHS = (0.3, 0.45, 0.6)
+_TRIAL_STEPS = 8
+_STEPS = 40
+_RATE = 0.15
+
+
+class Objective(Protocol):
+    """A loss on each of some prompts."""
+
+    def __len__(self) -> int: ...
+
+    def losses(
+        self, items: Sequence[int], candidates: Sequence[Edits], grad: bool = False
+    ) -> Float[Tensor, "candidate item"]: ...
+
+
+class Likelihood:
+    """The negative log-likelihood of each episode's whole (first) answer."""
+
+    def __init__(self, study: Study, episodes: Sequence[Episode]) -> None:
+        self._engine, self._episodes = study.engine, episodes
+
+    def __len__(self) -> int:
+        return len(self._episodes)
+
+    def losses(
+        self, items: Sequence[int], candidates: Sequence[Edits], grad: bool = False
+    ) -> Float[Tensor, "candidate item"]:
+        episodes = [self._episodes[item] for item in items] * len(candidates)
+        likelihoods = log_likelihood(
+            self._engine,
+            [episode.prompt for episode in episodes],
+            [episode.answers[0].tokens for episode in episodes],
+            [edits for edits in candidates for _ in items],
+            grad=grad,
+        )
+        return -likelihoods.view(len(candidates), -1)
+
+
+def mean_losses(objective: Objective, candidates: Sequence[Edits]) -> Float[Tensor, "candidate"]:
+    return objective.losses(range(len(objective)), candidates).mean(1)
+
+
+def descend(
+    objective: Objective,
+    starts: Sequence[Tensor],
+    edits: Callable[[int, Tensor], Edits],
+    rates: Sequence[float],
+    steps: int,
+    seed: int,
+) -> list[Tensor]:
+    """Adam with cosine decay, on several candidates side by side. `edits(i, value)` is the i-th."""
+    size = min(_BATCH, len(objective))
+    random = stream(seed, "batches", steps)
+    epochs = range(math.ceil(steps * size / len(objective)))
+    order = [int(item) for _ in epochs for item in random.permutation(len(objective))]
+    with torch.inference_mode(False), torch.enable_grad():
+        values = [start.clone().requires_grad_() for start in starts]
+        optimiser = torch.optim.Adam([{"params": [value]} for value in values], betas=(0.8, 0.99))
+        for step in track(range(steps), "Optimising"):
+            batch = order[step * size : (step + 1) * size]
+            candidates = [edits(index, value) for index, value in enumerate(values)]
+            loss = objective.losses(batch, candidates, grad=True).mean(1).sum()
+            # Unlike backward(), this leaves the model's own parameters without gradients.
+            gradients = torch.autograd.grad(loss, values)
+            for index, group in enumerate(optimiser.param_groups):
+                values[index].grad = gradients[index]
+                group["lr"] = rates[index] * (1 + math.cos(math.pi * step / steps)) / 2
+            optimiser.step()
+    return [value.detach() for value in values]
+
+
+def fit_added_vector(
+    study: Study, train: Objective, dev: Objective
+) -> tuple[int, Float[Tensor, "d"], dict[int, float]]:
+    """The layer, the vector added there, and each tried layer's dev loss after a short trial.
+
+    Every candidate starts at `difference`. Only the best after the trial is trained on.
+    """
+    layers, seed = study.layers, study.protocol.seed
+    if len(layers) > 1:
+        layers = sorted({int(depth * len(layers)) for depth in _CANDIDATE_DEPTHS})
+    shifts = study.few_shot_state - study.zero_shot_state
+    # A few coordinates of the residual are huge, so steps are sized by a typical one.
+    rates = [_RATE * float(study.few_shot_state[layer].abs().median()) for layer in layers]
+
+    def added(index: int, value: Tensor) -> Edits:
+        return [Edit("resid_post", layers[index], value)]
+
+    tried = descend(train, list(shifts[layers]), added, rates, _TRIAL_STEPS, seed)
+    losses = mean_losses(dev, [added(index, value) for index, value in enumerate(tried)])
+    best = int(losses.argmin())
+    [vector] = descend(
+        train, [tried[best]], lambda _, value: added(best, value), [rates[best]], _STEPS, seed
+    )
+    return layers[best], vector, dict(zip(layers, losses.tolist(), strict=True))

@@ -69,8 +69,9 @@ def columns(frame: pd.DataFrame) -> list[Column]:
 
 def _column(heading: str, values: Sequence[Any]) -> Column:
     present = [value for value in values if not _is_missing(value)]
-    # A gap makes pandas store a column of layers or counts as floats.
-    if len(present) < len(values) and all(_is_whole(value) for value in present):
+    # A gap makes pandas store layers or counts as floats. Shares can be whole too, but not above 1.
+    whole = len(present) < len(values) and all(_is_whole(value) for value in present)
+    if whole and (heading.endswith("layer") or max(present, default=0) > 1):
         values = [None if _is_missing(value) else int(value) for value in values]
     return Column(visible(heading), [cell(value) for value in values], _is_numeric(present))
 

@@ -9,7 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, YAxis
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
@@ -222,8 +222,10 @@ def _heatmap(heatmap: Heatmap, ax: Axes) -> None:
 
 
 def _name_ticks(axis: Axis, names: Sequence[str], slanted: bool) -> None:
-    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    width = 30 if slanted or axis.axis_name == "y" else _room(names)
+    slant: dict[str, Any] = (
+        {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    )
+    width = 30 if slanted or isinstance(axis, YAxis) else _room(names)
     step = len(names) // 41 + 1
     labels = [_wrap(name, width) for name in names[::step]]
     axis.set_ticks(range(0, len(names), step), labels, **slant, **_PLAIN)

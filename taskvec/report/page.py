@@ -52,7 +52,7 @@ def _facts(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
                 yield from _facts(inner, f"{name}.{key}" if name else str(key))
     else:
         text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-        yield name, cells.MISSING if value is None else text.replace("\n", "\\n")
+        yield name, cells.MISSING if value is None or not text else text.replace("\n", "\\n")
 
 
 def _svg(chart: Chart | Heatmap) -> str:

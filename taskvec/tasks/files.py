@@ -55,12 +55,11 @@ def read(path: Path, columns: Columns) -> tuple[Pair, ...]:
     return pairs
 
 
-def _decode(content: bytes, name: str, cell_marks: str) -> str:
+def _decode(content: bytes, name: str, cell_marks: Iterable[str]) -> str:
     """Text in one of the three encodings that Excel saves, with the size of its table checked."""
     utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     if not utf16 and b"\0" in content:
         raise TaskvecError("It holds NUL bytes, so it is not plain text. Save it as UTF-8 text.")
-    check_limit("cells", sum(content.count(mark.encode()) for mark in cell_marks))
     try:
         text = content.decode("utf-16" if utf16 else "utf-8-sig")
     except UnicodeDecodeError as error:
@@ -73,7 +72,9 @@ def _decode(content: bytes, name: str, cell_marks: str) -> str:
             "wrong, save it as UTF-8.",
             stacklevel=2,
         )
-    return text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
+    check_limit("cells", sum(map(text.count, cell_marks)))
+    return text.removesuffix("\x1a")
 
 
 def _delimited(content: bytes, columns: Columns, name: str) -> list[Row]:
@@ -88,7 +89,8 @@ def _lines(text: str, separator: str) -> Iterator[Line]:
     number = 1
     try:
         for cells in reader:
-            if any(cells := list(map(str.strip, cells))):
+            if cells and any(cells := list(map(str.strip, cells))):
+                check_limit("columns", len(cells))
                 yield number, cells
             number = reader.line_num + 1
     except csv.Error as error:
@@ -109,9 +111,9 @@ def _separator(text: str, columns: Columns) -> str:
     for separator in _SEPARATORS:
         sample: list[list[str]] = []
         with suppress(TaskvecError):
-            for _, cells in islice(_lines(text[:1_000_000], separator), 10 * HEADER_SEARCH):
+            for _, cells in islice(_lines(text[:200_000], separator), 10 * HEADER_SEARCH):
                 sample.append(cells)
-        if any(columns.named_in(cells[:1000]) for cells in sample[:HEADER_SEARCH]):
+        if any(columns.named_in(cells) for cells in sample[:HEADER_SEARCH]):
             return separator
         widths = [filled_cells(cells) for cells in sample]
         scores[separator] = (sum(width > 1 for width in widths), widths.count(2))
@@ -127,7 +129,9 @@ def _separator(text: str, columns: Columns) -> str:
 def _json(content: bytes, columns: Columns, name: str) -> list[Row]:
     return [
         (place, _json_text(given), [*map(_json_text, _listed(wanted))])
-        for place, given, wanted in _json_rows(_decode(content, name, "{[,\n"), columns)
+        for place, given, wanted in _json_rows(
+            _decode(content, name, ("{", "[", ",", '":')), columns
+        )
     ]
 
 

@@ -4,8 +4,9 @@ from taskvec.errors import TaskvecError
 
 LIMITS = {
     "bytes": 64_000_000,
-    "rows": 500_000,
-    "cells": 4_000_000,
+    "rows": 250_000,
+    "columns": 1_000,
+    "cells": 2_000_000,
     "characters in one text": 100_000,
     "levels of nesting": 100,
 }

@@ -23,7 +23,7 @@ def memory_rows(pairs: Any, columns: Columns) -> list[Row]:
     if "pandas" in sys.modules and isinstance(pairs, sys.modules["pandas"].DataFrame):
         chosen = pairs.iloc[:, list(columns.find(list(pairs.columns)))]
         values = chosen.astype(object).where(chosen.notna(), None)
-        return [(f"Row {label!r}", *pair) for label, *pair in values.itertuples(name=None)]
+        return [(f"Row {label!r}", x, y) for label, x, y in values.itertuples(name=None)]
     if isinstance(pairs, str | bytes) or not isinstance(pairs, Iterable):
         raise TaskvecError(
             "Task() takes (input, answer) pairs, a mapping or a DataFrame, not a "
@@ -51,6 +51,7 @@ def record_rows(records: Iterable[tuple[str, Any]], columns: Columns) -> list[Ro
         try:
             if isinstance(record, Members | Mapping) and record:
                 members = record if isinstance(record, Members) else record.items()
+                check_limit("columns", len(members))
                 keys, values = zip(*members, strict=True)
                 given, wanted = (values[at] for at in positions(keys))
             elif _is_two_values(record):

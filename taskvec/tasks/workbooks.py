@@ -10,7 +10,7 @@ from typing import Any
 
 from taskvec.errors import TaskvecError
 from taskvec.tasks.columns import HEADER_SEARCH, Columns, Line, table_rows
-from taskvec.tasks.limits import check_limit, past_limit
+from taskvec.tasks.limits import LIMITS, check_limit, past_limit
 from taskvec.tasks.pairs import Row
 
 _LAST_EXCEL_ROW = 1_048_576
@@ -97,6 +97,8 @@ def _sheets(content: bytes) -> dict[str, list[Line]]:
                 check_limit("cells", cells)
                 check_limit("bytes", characters)
                 if any(shown):
+                    check_limit("columns", max(at for at, text in enumerate(shown, 1) if text))
+                    del shown[LIMITS["columns"] :]
                     sheets.setdefault(sheet.title, []).append((number, shown))
     # Cells cannot spill over as they do in a CSV file, so a note beside the table is harmless.
     for lines in sheets.values():

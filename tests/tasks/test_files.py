@@ -129,8 +129,10 @@ BAD = {
     "lacking.jsonl": ('{"input": "a", "output": "b"}\n{"input": "c"}', "Line 2: .*'output'"),
     "scalar.json": ("3", "Expected an input and an answer"),
     "deep.json": ("[" * 200_000, "limit of 100 levels"),
-    "wide.csv": ("," * 4_000_001, "limit of 4,000,000 cells"),
-    "long.json": ("[" + "0," * 500_000 + "0]", "limit of 500,000 rows"),
+    "wide.csv": ("," * 2_000_001, "limit of 2,000,000 cells"),
+    "many.csv": ("a," * 1001, "limit of 1,000 columns"),
+    "returns.csv": ("\r" * 2_000_001, "limit of 2,000,000 cells"),
+    "long.json": ("[" + "0," * 250_000 + "0]", "limit of 250,000 rows"),
     "essay.json": (json.dumps({"a": "b" * 100_001}), "limit of 100,000 characters"),
     "essay.csv": ("input,output\na," + "b" * 200_000, "limit of 100,000 characters"),
 }

@@ -89,7 +89,7 @@ def test_a_wrongly_declared_range_loses_no_rows(path):
 
 HOSTILE = {
     "64,000,000 bytes": lambda xml: xml + b" " * 64_000_000,
-    "500,000 rows": lambda xml: xml.replace(b"<sheetData>", b"<sheetData>" + b"<row/>" * 600_000),
+    "250,000 rows": lambda xml: xml.replace(b"<sheetData>", b"<sheetData>" + b"<row/>" * 300_000),
     "levels of nesting": lambda xml: xml.replace(b"<sheetData>", b"<sheetData>" + b"<a>" * 9999),
     "XML entities": lambda xml: b'<!DOCTYPE a [<!ENTITY b "c">]>' + xml,
     "not a whole": lambda xml: xml[:-200],

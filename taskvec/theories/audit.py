@@ -9,13 +9,19 @@ from taskvec.storage import StrPath
 from taskvec.tasks import Task
 from taskvec.tasks.concepts import Hierarchy, load_concept
 from taskvec.theories.arguments import listed, load_all
+from taskvec.theories.categorical.claims import CLAIMS as CATEGORICAL_CLAIMS
 from taskvec.theories.claim import Claim
 from taskvec.theories.concepts.claims import CLAIMS as CONCEPT_CLAIMS
+from taskvec.theories.depth.claims import CLAIMS as DEPTH_CLAIMS
 from taskvec.theories.findings import Findings
+from taskvec.theories.softmax.claims import CLAIMS as SOFTMAX_CLAIMS
 from taskvec.theories.subject import AuditedModel
 
 THEORIES: dict[str, Sequence[Claim[AuditedModel]]] = {
     "concepts": CONCEPT_CLAIMS,
+    "softmax": SOFTMAX_CLAIMS,
+    "depth": DEPTH_CLAIMS,
+    "categorical": CATEGORICAL_CLAIMS,
 }
 
 

@@ -93,7 +93,9 @@ def _trial(subject: AuditedModel, skill: Skill) -> tuple[bool, str]:
 def skills_of(subject: AuditedModel) -> tuple[list[Skill], str]:
     """The tasks that the model does, and a sentence on what was kept and what was left out."""
     vocabulary = subject.measure(vocabulary_of)
-    skills, kept, left_out = [], [], []
+    skills: list[Skill] = []
+    kept: list[str] = []
+    left_out = []
     for task in track(subject.tasks or [*map(Task.load, ASKING)], "Trying the tasks"):
         pairs = vocabulary.cut(task)
         if len(pairs) < FEWEST_PAIRS:

@@ -115,10 +115,10 @@ def _leak(subject: AuditedModel) -> tuple[Tensor, Tensor] | None:
     except NotApplicable:
         return None
     shown = [
-        vocabulary.rows([word for pair in lesson.shown for word in (pair.input, pair.output)])
+        vocabulary.pair_rows(lesson.shown).mean((0, 1))
         for skill in skills
         for lesson in skill.lessons
     ]
     vectors = measured.vectors[:, :, :, measured.layers.chosen].mean(2)
-    concepts = torch.stack(shown).mean(1).unflatten(0, (len(skills), -1))
+    concepts = torch.stack(shown).unflatten(0, (len(skills), -1))
     return vocabulary.whiten_residuals(vectors), concepts

@@ -59,7 +59,9 @@ def _crossed(subject: AuditedModel) -> _Crossed:
         again.append(written[len(row) :])
     own = torch.tensor([[queries.index(pair.input) for pair in pairs] for pairs in tests])
     hosts = [prompter.episode((), pair) for pairs in tests for pair in pairs]
-    return _Crossed(requests, *map(torch.stack, (states, attention, again)), own, hosts)
+    return _Crossed(
+        requests, torch.stack(states), torch.stack(attention), torch.stack(again), own, hosts
+    )
 
 
 def _untrained(subject: AuditedModel, crossed: _Crossed) -> tuple[Tensor | None, str]:

@@ -7,7 +7,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from taskvec.engine import Engine, Prompter, final_states
+from taskvec.engine import Engine, Model, Prompter, final_states
+from taskvec.errors import TaskvecError
 from taskvec.geometry import CausalMetric
 from taskvec.tasks import Pair
 from taskvec.theories.claim import NotApplicable
@@ -23,9 +24,9 @@ class Vocabulary:
     `vocabulary.whiten_residuals(v)` puts a task vector in the same space.
     """
 
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.prompter = Prompter(engine.model)
+    def __init__(self, model: Model | Engine) -> None:
+        self.engine = model if isinstance(model, Engine) else Engine(model)
+        self.prompter = Prompter(self.engine.model)
         self._opening = self.prompter.encode(_BEFORE_A_WORD)
         self._tokens: dict[str, int | None] = {}
 
@@ -53,15 +54,27 @@ class Vocabulary:
     @cached_property
     def unembedding(self) -> Float[Tensor, "vocab d"]:
         """The rows of real tokens: many models pad the matrix with rows that are never trained."""
-        return self.engine.model.W_U.detach().T[: len(self.prompter.tokenizer)]
+        return self.engine.model.W_U.detach().T[: len(self.engine.model.tokenizer)]
 
     @cached_property
     def metric(self) -> CausalMetric:
         return CausalMetric.fit(self.unembedding)
 
     def rows(self, words: Sequence[str]) -> Float[Tensor, "word d"]:
-        """The whitened rows of those words that are single tokens."""
+        """The words' whitened rows. Each must be a single token."""
+        if missing := [word for word in words if self.token(word) is None]:
+            raise TaskvecError(
+                f"{len(missing)} of the words, such as {missing[0]!r}, are not single tokens in "
+                "this model. Keep those for which vocabulary.token(word) is not None."
+            )
         return self.metric.whiten(self.unembedding[self.tokens(words)])
+
+    def pair_rows(self, pairs: Iterable[Pair]) -> Float[Tensor, "pair 2 d"]:
+        """The whitened rows of the pairs (or of a concept) that `cut` keeps."""
+        words = [word for pair in self.cut(pairs) for word in (pair.input, pair.output)]
+        if not words:
+            raise TaskvecError("No pair is two single tokens in this model. Add commoner words.")
+        return self.rows(words).unflatten(0, (-1, 2))
 
     def whiten_residuals(self, changes: Float[Tensor, "... d_model"]) -> Float[Tensor, "... d"]:
         """Changes to the residual, as the changes of ℓ that they would make at the last layer.

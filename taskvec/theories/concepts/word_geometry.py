@@ -20,8 +20,10 @@ FEWEST_PAIRS, MOST_PAIRS = 12, 100
 FEWEST_MEMBERS = 24
 
 
-def deal(vocabulary: Vocabulary, concepts: Sequence[Task], seed: int) -> dict[str, list[Pair]]:
-    """Each concept's single-token pairs, shuffled, with no word in two pairs.
+def deal(
+    vocabulary: Vocabulary, concepts: Sequence[Task], seed: int, without: Iterable[str] = ()
+) -> dict[str, list[Pair]]:
+    """Each concept's single-token pairs, shuffled, with no word in two pairs or in `without`.
 
     A shared word would make its pairs, and their concepts, look alike even among random rows.
     """
@@ -31,7 +33,7 @@ def deal(vocabulary: Vocabulary, concepts: Sequence[Task], seed: int) -> dict[st
         order = stats.stream(seed, "concept pairs", concept.name).permutation(len(pairs))
         decks.append([(concept.name, pairs[i]) for i in order])
     dealt: dict[str, list[Pair]] = {concept.name: [] for concept in concepts}
-    taken: set[int] = set()
+    taken = set(vocabulary.tokens(without))
     for turn in zip_longest(*decks):
         for name, pair in filter(None, turn):
             tokens = vocabulary.tokens((pair.input, pair.output))

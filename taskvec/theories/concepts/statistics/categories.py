@@ -16,6 +16,7 @@ from torch import Tensor
 
 from taskvec import stats
 from taskvec.geometry import category_projection, category_vector, cosine, hierarchy_cosine, simplex
+from taskvec.results import Chart, Series
 from taskvec.stats import Estimate
 from taskvec.theories.claim import Claim, Evidence, NotApplicable, above, all_of, below
 from taskvec.theories.concepts.statistics.estimates import (
@@ -58,7 +59,7 @@ def _categories_project(measured: Categories) -> Evidence:
     tables = {**rows.tables, "random categories": nonsense}
     inside: dict[str, list[float]] = {name: [] for name in tables}
     outside: dict[str, list[float]] = {name: [] for name in tables}
-    held_out, tokens = {}, []
+    held_out, tokens = [], []
     for leaf in leaves:
         members = torch.from_numpy(random.permutation(measured.members[leaf].numpy()))
         fitted, scored = members.tensor_split([round(FITTED_SHARE * len(members))])
@@ -71,10 +72,10 @@ def _categories_project(measured: Categories) -> Evidence:
             inside[name].append(float(projections.mean()))
             outside[name].append(float((table @ vector)[outsiders].mean() / (vector @ vector)))
             if name == "causal":
-                held_out[leaf] = stats.mean(projections.numpy())
+                held_out.append(stats.mean(projections.numpy()))
                 tokens.append(float(category_projection(rows.permuted.mean(0), vector)))
     found, null = ({name: stats.mean(x) for name, x in by.items()} for by in (inside, outside))
-    y_label = "projection g·ℓ / ‖ℓ‖²"
+    y_label, sizes = "projection g·ℓ / ‖ℓ‖²", [len(measured.members[leaf]) for leaf in leaves]
     charts = [
         bars(
             "Words against a category's vector",
@@ -82,7 +83,16 @@ def _categories_project(measured: Categories) -> Evidence:
             ("held-out members", found, "data"),
             ("other categories' words", null, "null"),
         ),
-        bars("Held-out members of each category", y_label, ("held-out members", held_out, "data")),
+        Chart(
+            kind="points",
+            title="Each category without subcategories",
+            x_label="words in the category",
+            y_label=y_label,
+            series=[
+                Series.of("held-out members", sizes, held_out),
+                Series(label="other categories' words", x=sizes, y=outside["causal"], role="null"),
+            ],
+        ),
     ]
     note = (
         f"Random tokens project to {stats.mean(tokens)}. For random categories of the same sizes, "

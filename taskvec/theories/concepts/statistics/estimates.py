@@ -73,8 +73,8 @@ def within(estimate: Estimate, low: float, high: float) -> Estimate:
 
 
 def share(values: ArrayLike) -> Estimate:
-    """The mean over units of something between 0 and 1."""
-    return within(stats.mean(values), 0, 1)
+    """The mean over units of something between 0 and 1. Units that all agree are no certainty."""
+    return within(stats.mean(values), 0, 1) if np.ptp(values) else stats.proportion(values)
 
 
 def by_layer(values: Tensor, low: float = -1, high: float = 1) -> list[Estimate]:

@@ -1,5 +1,6 @@
 """Claims about the task vectors alone: they are orthogonal, and free of where they came from."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -116,9 +117,10 @@ def _dependence(vectors: Float[Tensor, "task set query d"]) -> Estimate:
     def statistic(kept: Tensor) -> float:
         between = float(means[kept].var(0).sum() - error_of_means[kept].mean())
         spread = float(inside[kept].mean())
-        return spread / (spread + between) if between > 0 else 1.0
+        return spread / (spread + between) if spread + between > 0 else 1.0
 
-    return within(jackknife(range(len(means)), statistic), 0, 1)
+    # The variance between tasks is estimated without bias, so by chance the share can pass 1.
+    return within(jackknife(range(len(means)), statistic), 0, math.inf)
 
 
 def _leak(vectors: Float[Tensor, "task set d"], concepts: Float[Tensor, "task set d"]) -> str:

@@ -55,17 +55,20 @@ def _orthogonal_to_concepts(measured: Dictionary) -> Evidence:
         _centred((words + labels)[:most])
         for words, labels in zip(measured.words, measured.labels, strict=True)
     ]
-    shares = torch.stack(list(map(share_in_span, measured.vectors, spans)))
+    crossed = torch.stack([share_in_span(measured.vectors, span) for span in spans])
+    shares = crossed.diagonal().T
+    strangers = by_layer((crossed.sum(1) - shares) / (len(spans) - 1), 0)
     chance = torch.tensor([basis(span).shape[1] / d for span in spans])[:, None].expand_as(shares)
     found, null, at = by_layer(shares, 0), by_layer(chance, 0), measured.layers.chosen
     excess = stats.mean((shares - chance)[:, at].numpy())
     chart = measured.layers.chart(
-        "Share of a task's vector in the span of its low-level concepts",
+        "Vectors in the span of a task's low-level concepts",
         "share of squared length",
-        {"low-level concepts": found},
+        {"its own vector": found, "other tasks' vectors": strangers},
         {"random subspace": null},
     )
-    return Evidence(below(excess, 0), found[at], null[at], [chart], f"Less the null: {excess}.")
+    note = f"Less the null: {excess}. Other tasks' vectors have {strangers[at]} in that span."
+    return Evidence(below(excess, 0), found[at], null[at], [chart], note)
 
 
 def _labels_carry_task(measured: Dictionary) -> Evidence:

@@ -1,0 +1,165 @@
+"""The audit's measurements, against plain transformers, on a small model that does four tasks."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from taskvec.engine import Engine, Prompter, load
+from taskvec.errors import TaskvecError
+from taskvec.tasks import Task
+from taskvec.theories.audit import audit
+from taskvec.theories.concepts import competence, extraction, transplants
+from taskvec.theories.concepts.probes import LayerProbes, probe_tasks
+from taskvec.theories.findings import Findings
+from taskvec.theories.subject import AuditedModel
+from tests.tiny import save_tiny, word_tokenizer
+
+WORDS = [f"w{i}" for i in range(28)]
+# The tasks a and b agree on eight words, so that demonstrations can be ambiguous.
+TASKS = [
+    Task({w: ("a" if name == "b" and i < 8 else name) + w for i, w in enumerate(WORDS)}, name)
+    for name in "abcd"
+]
+PARK = ("concept-directions-exist", "separable-concepts-orthogonal")
+PARK += ("categories-project", "hierarchy-orthogonal")
+
+
+@pytest.fixture(scope="module")
+def learner(tmp_path_factory):
+    """The plain model, and the same weights as a bridge."""
+    tokenizer = word_tokenizer([*WORDS, *(pair.output for task in TASKS for pair in task)])
+    folder = save_tiny(tmp_path_factory.mktemp("learner"), "llama", tokenizer, num_hidden_layers=2)
+    plain = AutoModelForCausalLM.from_pretrained(folder)
+    lines = torch.tensor(
+        [[tokenizer.encode(f"Q: {x} A: {y}") for x, (y,) in task] for task in TASKS]
+    )
+    optimiser, random = torch.optim.Adam(plain.parameters(), 0.01), np.random.default_rng(0)
+    for _ in range(250):
+        tokens = lines[random.integers(4, size=(16, 1)), random.integers(28, size=(16, 6))]
+        tokens = torch.nn.functional.pad(tokens.flatten(1), (1, 0))
+        logits = plain(tokens).logits[:, 3::4]
+        torch.nn.functional.cross_entropy(logits.mT, tokens[:, 4::4]).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    plain.save_pretrained(folder)
+    return plain.requires_grad_(False), load(folder, device="cpu")
+
+
+@pytest.fixture(scope="module")
+def subject(learner):
+    return AuditedModel(learner[1], Engine(learner[1]), tasks=tuple(TASKS))
+
+
+@pytest.fixture(scope="module")
+def findings(learner):
+    return audit(learner[1], theories="concepts", tasks=TASKS)
+
+
+def run(learner, shown, query):
+    prompt = Prompter(learner[1]).prompt(shown, query.input)
+    return learner[0](torch.tensor([prompt]), output_hidden_states=True)
+
+
+def test_a_word_level_model_gets_verdicts_on_its_own_tasks_and_reasons_for_the_rest(findings):
+    for finding in findings.claims:
+        assert (finding.verdict == "not applicable") == (finding.id in PARK), finding
+    assert "0 of the 6," in findings["categories-project"].note
+    assert "male-female 0 of" in findings["concept-directions-exist"].note
+    assert "Templates outside the vocabulary" in findings["survives-shift"].note
+    assert findings["ambiguity-raises-complexity"].verdict == "holds"
+    assert findings["state-is-task-plus-query"].null is not None
+
+
+def test_findings_save_without_nan_and_load_unchanged(findings, tmp_path):
+    saved = findings.save(tmp_path) / "result.json"
+    first = json.loads(saved.read_text(), parse_constant=pytest.fail)["claims"][0]
+    assert {"id", "theory", "statistic", "interval", "null", "verdict"} <= set(first)
+    assert Findings.load(tmp_path).table.equals(findings.table)
+
+
+def test_one_claim_alone_and_reordered_rows_give_the_same_finding(learner, findings):
+    reordered = [Task(task.pairs[::-1], task.name) for task in TASKS]
+    (alone,) = audit(learner[1], claims="labels-carry-task", tasks=reordered).claims
+    assert alone.interval == pytest.approx(findings["labels-carry-task"].interval, abs=1e-5)
+
+
+def test_a_vector_is_the_few_shot_state_less_the_zero_shot_state(learner, subject):
+    lesson = subject.measure(competence.skills_of)[0][2].lessons[3]
+    taught, untaught = (run(learner, shown, lesson.asked[1]) for shown in (lesson.shown, ()))
+    expected = taught.hidden_states[1][0, -1] - untaught.hidden_states[1][0, -1]
+    found = subject.measure(extraction.task_vectors).vectors[2, 3, 1, 0]
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_no_scored_word_is_among_the_demonstrations_or_the_choosing_words(subject):
+    for skill in subject.measure(competence.skills_of)[0]:
+        taught = {pair for lesson in skill.lessons for pair in (*lesson.shown, *lesson.asked)}
+        assert not set(skill.test) & (taught | set(skill.dev))
+
+
+def test_the_whole_last_state_carries_the_few_shot_answer_with_it(learner, subject):
+    skill = subject.measure(competence.skills_of)[0][1]
+    chances = [
+        run(learner, skill.lessons[0].shown, pair)
+        .logits[0, -1]
+        .softmax(-1)[learner[1].tokenizer.convert_tokens_to_ids(pair.output)]
+        for pair in skill.test[: transplants.QUERIES_A_TASK]
+    ]
+    swaps = subject.measure(transplants.swaps)
+    assert float(swaps.intact[1, -1]) == pytest.approx(float(np.mean(chances)), abs=1e-4)
+    assert swaps.attention_other_task.mean() < swaps.attention_same_task.mean()
+
+
+def test_tasks_that_the_model_cannot_do_get_no_verdict_and_say_why(learner):
+    untaught = Task({w: "a" + other for w, other in zip(WORDS, WORDS[::-1], strict=True)}, "new")
+    tasks = [*TASKS[2:], untaught, Task(TASKS[0].pairs[:9], "short")]
+    findings = audit(learner[1], theories="concepts", tasks=tasks)
+    assert {finding.verdict for finding in findings.claims} == {"not applicable"}
+    note = findings["tasks-orthogonal"].note
+    assert "new (28 pairs, 5-shot accuracy 0.00" in note
+    assert "short (9 single-token pairs" in note
+
+
+def test_a_context_too_short_for_the_prompts_gets_no_verdict(learner, monkeypatch):
+    monkeypatch.setattr(learner[1].cfg, "n_ctx", 16)
+    findings = audit(learner[1], theories="concepts", tasks=TASKS)
+    assert {finding.verdict for finding in findings.claims} == {"not applicable"}
+
+
+def test_nothing_holds_on_gpt2s_architecture_and_tokenizer_with_random_weights(tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained("openai-community/gpt2")
+    model = load(save_tiny(tmp_path, "gpt2", tokenizer, n_embd=64, n_layer=1), device="cpu")
+    verdicts = {x.id: x.verdict for x in audit(model, theories="concepts").claims}
+    assert "holds" not in verdicts.values()
+    assert {id_ for id_, verdict in verdicts.items() if verdict != "not applicable"} == set(PARK)
+
+
+def test_a_probe_reads_the_task_on_unseen_words(learner, tmp_path):
+    probes = probe_tasks(learner[1], TASKS[1:], shots=3)
+    assert probes.chance == pytest.approx(1 / 3)
+    assert probes.layers[-1].accuracy.value > 0.9 > 0.6 > probes.layers[-1].shuffled.value
+    assert LayerProbes.load(probes.save(tmp_path)) == probes
+
+
+def test_a_probe_cannot_tell_two_names_for_one_task_apart(learner):
+    twins = [TASKS[2], Task(TASKS[2].pairs, "twin")]
+    for score in probe_tasks(learner[1], twins, shots=3).layers:
+        assert score.accuracy.low < 0.5
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"theories": ["concept"]}, "Did you mean 'concepts'"),
+        ({"claims": ["task-orthogonal"]}, "Did you mean 'tasks-orthogonal'"),
+        ({"concepts": ["male-femal"]}, "Did you mean 'male-female'"),
+        ({"tasks": [Task(task.pairs) for task in TASKS]}, "called 'task'"),
+        ({"tasks": [Task(TASKS[0].pairs, str(i)) for i in range(25)]}, "limit of 24"),
+    ],
+)
+def test_mistaken_arguments_are_refused_before_the_model_is_touched(options, words):
+    with pytest.raises(TaskvecError, match=words):
+        audit(None, **options)

@@ -29,6 +29,7 @@ TOYS = {
     "softmax": "taskvec.theories.softmax.toy",
     "depth": "taskvec.theories.depth.toy",
     "categorical": "taskvec.theories.categorical.toy",
+    "categorical-text": "taskvec.theories.categorical.text_toy",
 }
 
 CONFIG_FILE = f"{FOLDER}/config.yaml"
@@ -97,10 +98,18 @@ def train(
     return result
 
 
-def fit_toy(toy: Source, **overrides: Any) -> Trained[Any]:
-    """Train a toy without checking its claims, as a study of many settings does."""
+def fit_toy(
+    toy: Source, *, out: StrPath | None = None, overwrite: bool = False, **overrides: Any
+) -> Trained[Any]:
+    """Train a toy without checking its claims, as a study of many settings does.
+
+    With `out`, a second call picks up from the checkpoints, and so costs nothing once they end.
+    """
     config = toy_config(toy, **overrides)
-    return train_toy(_module(config.toy).TOY, config)
+    if out is None:
+        return train_toy(_module(config.toy).TOY, config)
+    with _reserved(out, config, overwrite=overwrite) as folder:
+        return train_toy(_module(config.toy).TOY, config, folder)
 
 
 def load_toy(folder: StrPath) -> Trained[Any]:
@@ -171,7 +180,7 @@ def _reserved(out: StrPath, config: ToyConfig, *, overwrite: bool) -> Iterator[P
                 path.unlink(missing_ok=True)
         elif marker.exists() and toy_config(marker) != config:
             raise TaskvecError(
-                f"{folder} holds an unfinished run with other settings. Resume it by training "
+                f"{folder} holds a run with other settings. Resume it by training "
                 f"{marker}, choose another folder, or start again with --overwrite."
             )
         write_whole(marker, as_yaml(config))

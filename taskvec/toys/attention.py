@@ -85,11 +85,13 @@ class Attention(nn.Module):
         queries: Float[Tensor, "batch query d_model"],
         keys: Float[Tensor, "batch key d_model"],
         visible: Bool[Tensor, "#query key"],
+        values: Float[Tensor, "batch key d_model"] | None = None,
     ) -> Float[Tensor, "batch query d_model"]:
-        patterns = self.hook_pattern(
-            torch.stack([head.pattern(queries, keys, visible) for head in heads], dim=1)
-        )
-        mixed = [head.mix(p, keys) for head, p in zip(heads, patterns.unbind(1), strict=True)]
+        """Given separate `values`, the queries and keys may be one row for the whole batch."""
+        values = keys if values is None else values
+        patterns = torch.stack([head.pattern(queries, keys, visible) for head in heads], dim=1)
+        patterns = self.hook_pattern(patterns.expand(max(len(patterns), len(values)), -1, -1, -1))
+        mixed = [head.mix(p, values) for head, p in zip(heads, patterns.unbind(1), strict=True)]
         z = self.hook_z(torch.stack(mixed, dim=2))
         return z.flatten(2) @ torch.cat([head.W_O for head in heads])
 

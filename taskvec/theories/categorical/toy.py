@@ -1,6 +1,12 @@
 """The `categorical` toy and its claims."""
 
-from taskvec.theories.categorical import exact_claims, probe_claims, stationarity, trained_claims
+from taskvec.theories.categorical import (
+    exact_claims,
+    probe_claims,
+    relabelling,
+    stationarity,
+    trained_claims,
+)
 from taskvec.toys.categorical.runs import CategoricalConfig, fits
 from taskvec.toys.toy import Toy
 
@@ -21,4 +27,5 @@ CLAIMS = (
     probe_claims.CLUSTERS,
     probe_claims.DIGITS,
     trained_claims.LEARNS_EMBEDDINGS,
+    *relabelling.claims(relabelling.in_toy),
 )

@@ -1,4 +1,4 @@
-"""Claims about the trained classifiers. Losses are in nats, and differences are paired by prompt."""
+"""Claims about the trained classifiers. Losses are in nats; differences are paired by prompt."""
 
 from functools import lru_cache
 

@@ -168,7 +168,7 @@ DEGREE = Claim(
     "prediction-is-a-polynomial",
     "depth",
     sentence="Scale the context by γ, and the prediction is a polynomial in γ² of bounded degree.",
-    measures="largest relative residual of that fit, for random restricted and unrestricted weights",
+    measures="largest relative residual of that fit, on random weights, restricted and not",
     control="the median residual with one degree less",
     rule="below 1e-10",
     check=_degree,

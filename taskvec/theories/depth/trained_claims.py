@@ -98,7 +98,7 @@ def _training_blows_up(toy: Toy, family: str) -> Evidence:
     return Evidence(above(worst["untied"], 1), worst["untied"], worst["looped"], [chart])
 
 
-TRAINING_BLOWS_UP = Claim(
+TRAINING_BLOWS_UP: Claim[Toy] = Claim(
     "training-finds-the-blow-up",
     "depth",
     sentence="Training finds a fragile untied model. (The paper shows only that one exists.)",
@@ -108,7 +108,7 @@ TRAINING_BLOWS_UP = Claim(
     check=lambda toy: _training_blows_up(toy, "two-scale"),
 )
 
-SOFTMAX_TRAINING_BLOWS_UP = Claim(
+SOFTMAX_TRAINING_BLOWS_UP: Claim[Toy] = Claim(
     "softmax-training-finds-the-blow-up",
     "depth",
     sentence="Training finds a fragile untied model when attention has a softmax.",
@@ -133,7 +133,7 @@ def _softmax_blows_up(toy: Toy) -> Evidence:
 SOFTMAX_BLOWS_UP = Claim(
     "a-softmax-minimiser-blows-up",
     "depth",
-    sentence="A softmax does not rule out the fragile minimiser: two flat heads act as a linear one.",
+    sentence="A softmax allows the fragile minimiser too: two flat heads act as a linear one.",
     measures="loss at s = 9 of 8 untied softmax layers, set by hand to solve the atom law",
     control="their loss on the atoms",
     rule="above 1e6, with the null below 1e-3",

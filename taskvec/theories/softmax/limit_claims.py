@@ -18,8 +18,8 @@ from taskvec.toys.toy import Trained
 
 Toy = Trained[SoftmaxConfig]
 
-_LEARNED = {8: (67, 666), 16: (73, 1903), 64: (77, 15865)}
-_PHASE_ENDS = {16: (261, 436, 818), 64: (4104, 5900, 11013)}
+_LEARNED: dict[int, tuple[int, ...]] = {8: (67, 666), 16: (73, 1903), 64: (77, 15865)}
+_PHASE_ENDS: dict[int, tuple[int, ...]] = {16: (261, 436, 818), 64: (4104, 5900, 11013)}
 
 
 @cache

@@ -49,7 +49,7 @@ CONCENTRATES = Claim(
 )
 
 
-def _count_law(toy: Toy) -> Evidence:
+def _count_response(toy: Toy) -> count_law.CountResponse:
     config = toy.config
     basis = torch.nn.functional.pad(config.features("balanced").basis.float(), (0, 1))
     absent = min(6, config.n_features - 1)
@@ -61,25 +61,10 @@ def _count_law(toy: Toy) -> Evidence:
         pattern = cache["blocks.0.attn.hook_pattern"][:, :, -1, :-1]
         return count_law.log_odds(pattern.unflatten(0, keys.shape[:2]).double().numpy(), keys == 0)
 
-    response = count_law.CountResponse(["the layer"], odds(0), odds(absent))
-    return Evidence(
-        response.counts(),
-        response.slope(),
-        response.slope(null=True),
-        [response.curves()],
-        f"The gap g is {response.gap()}, and {response.gap(null=True)} for an absent key.",
-    )
+    return count_law.CountResponse(["the layer"], odds(0), odds(absent))
 
 
-COUNT_LAW = Claim(
-    "count-law",
-    "softmax",
-    sentence="The odds of attending to the matching demonstrations are proportional to their own.",
-    measures="slope of the attention's log-odds on ln(n / (N − n)), for n matches among N = 24",
-    control="a query key that is absent from the context; its slope is 1 too, but it has no gap",
-    rule="the interval lies inside 0.8 to 1.2, and the gap g is above 0 and 2 above the null's",
-    check=_count_law,
-)
+COUNT_LAW = count_law.claim(_count_response)
 
 
 def _follows_limit(toy: Toy) -> Evidence:

@@ -32,7 +32,7 @@ def standardised(episodes: Episodes) -> Episodes:
 def fit_steps(
     episodes: Episodes, n_blocks: int, kernel: DescentKernel, seed: int
 ) -> DescentTransformer:
-    """Learn the step sizes and the kernel's scale on unit-length inputs, with one-hot embeddings."""
+    """Learn the step sizes and the kernel's scale on unit-length inputs, with W = I."""
     d, ways = episodes.x.shape[-1], episodes.truth.shape[-1]
     with torch.inference_mode(False), torch.enable_grad():
         model = DescentTransformer(d, torch.eye(ways), n_blocks, kernel, step=np.e**2, scale=np.e)
@@ -129,7 +129,7 @@ def _matrix(features: ArrayLike) -> Float[ndarray, "row d"]:
         raise TaskvecError(f"Features must be a matrix of numbers: {error}.") from error
     if x.ndim != 2 or not x.size or not np.isfinite(x).all():
         raise TaskvecError(
-            f"Features must be a rows × columns matrix with no NaN or infinity; the shape is {x.shape}."
+            f"Features of shape {x.shape} must be rows × columns, with no NaN or infinity."
         )
     return x
 

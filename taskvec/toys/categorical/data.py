@@ -1,4 +1,4 @@
-"""In-context classification problems, with p(y = c | x) = softmax_c(w_c · f(x)) and a new f each."""
+"""In-context classification problems: p(y = c | x) = softmax_c(w_c · f(x)), with a new f each."""
 
 from dataclasses import dataclass
 from typing import Self

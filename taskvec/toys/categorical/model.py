@@ -29,7 +29,7 @@ class InterleavedBlock(AttentionBlock):
         self.cross_attn = Attention()
         self.hook_cross_attn_out = HookPoint()
 
-    def step(
+    def forward(  # type: ignore[override]
         self,
         resid: Float[Tensor, "batch pos d_model"],
         heads: Sequence[Head],
@@ -96,7 +96,7 @@ class DescentTransformer(HookedRootModule):
         expect = Head(f, w, w, m.T)
         for block, step in zip(self.blocks, self.log_steps.exp(), strict=True):
             update = Head(similar, similar, (w - m) * step, f.T, self.kernel)
-            resid = block.step(resid, [update, erase], expect, (self.W @ w.T)[None])
+            resid = block(resid, [update, erase], expect, (self.W @ w.T)[None])
         return resid @ f @ self.W.T
 
     def logits(

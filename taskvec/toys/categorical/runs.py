@@ -1,8 +1,8 @@
-"""The trained classifiers: each kernel and depth on quadrants, and the runs to compare them with."""
+"""The trained classifiers: each kernel and depth on quadrants, and the runs to compare with."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from numpy import ndarray
@@ -76,7 +76,7 @@ def _fits(config: CategoricalConfig) -> Iterator[tuple[str, Fit]]:
         return config.episodes(problem, count, "train").observed(stream(config.seed, "queries"))
 
     def fit(
-        model: DescentTransformer | FreeAttention,
+        model: Any,
         problem: Problem = "quadrants",
         plan: Optimization = config.descent,
         count: int = config.prompts,

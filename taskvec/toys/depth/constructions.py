@@ -132,7 +132,7 @@ def degree(depth: int, *, restricted: bool) -> int:
 
 
 def error_bound(degree: int, condition: float) -> float:
-    """No polynomial of this degree with r(0) = 1 is smaller all over [1, κ]: 1 / T_D((κ+1)/(κ−1))."""
+    """1 / T_D((κ+1)/(κ−1)): no r of degree D with r(0) = 1 is smaller all over [1, κ]."""
     return float(1 / np.cosh(degree * np.arccosh((condition + 1) / (condition - 1))))
 
 

@@ -1,0 +1,59 @@
+"""What running one block twice does to a language model's few-shot accuracy."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from taskvec import stats
+from taskvec.engine import Engine, Episode, Marks, Prompter, mark
+from taskvec.progress import track
+from taskvec.results import Chart, Series
+from taskvec.theories.claim import Claim, Evidence, above
+from taskvec.theories.concepts.competence import skills_of
+from taskvec.theories.subject import AuditedModel
+
+_DEV_QUERIES, _TEST_QUERIES = 10, 48
+
+
+def _looping_helps(subject: AuditedModel) -> Evidence:
+    (skills, tasks), prompter = subject.measure(skills_of), Prompter(subject.model)
+    dev = [prompter.episode(s.lessons[0].shown, q) for s in skills for q in s.dev[:_DEV_QUERIES]]
+    test = [
+        prompter.episode(skill.lessons[i % len(skill.lessons)].shown, query)
+        for skill in skills
+        for i, query in enumerate(skill.test[:_TEST_QUERIES])
+    ]
+
+    def repeating(block: int, episodes: Sequence[Episode]) -> Marks:
+        return mark(Engine(subject.model, repeats={block: 2}), prompter, episodes)
+
+    blocks, plain = range(subject.engine.n_layers), mark(subject.engine, prompter, dev)
+    trials = [repeating(block, dev) for block in track(blocks, "Repeating each block")]
+    # Log-probability ranks the blocks with far less noise than accuracy would on so few queries.
+    best = int(np.argmax([trial.log_prob.mean() for trial in trials]))
+    changes = np.array([trial.correct for trial in trials], dtype=float) - plain.correct
+    before, after = mark(subject.engine, prompter, test).correct, repeating(best, test).correct
+    gain = stats.mean(after.astype(float) - before)
+    chart = Chart(
+        title="Running one block twice (development queries)",
+        x_label="block",
+        y_label="change in accuracy",
+        series=[
+            Series.of("repeated", list(blocks), list(map(stats.mean, changes))),
+            Series(label="no change", y=[0], role="reference"),
+        ],
+        marks={"verdict": best},
+    )
+    note = f"Block {best} takes accuracy from {before.mean():.3f} to {after.mean():.3f}. {tasks}"
+    return Evidence(above(gain, 0.02), gain, stats.mean(changes.mean(0)), [chart], note)
+
+
+LOOPING_HELPS = Claim(
+    "looping-helps",
+    "depth",
+    sentence="Some block is a step of an iteration: running it twice raises few-shot accuracy.",
+    measures="change in test accuracy from repeating the block that is best on development queries",
+    control="the change on development queries, averaged over all blocks",
+    rule="the interval, paired by query, is above 0.02",
+    check=_looping_helps,
+)

@@ -12,6 +12,8 @@ from .probing.probe import probe as probe
 from .probing.result import ProbeResult as ProbeResult
 from .probing.transfer import TransferMatrix as TransferMatrix
 from .probing.transfer import transfer_matrix as transfer_matrix
+from .sweeps.result import SweepResult as SweepResult
+from .sweeps.run import sweep as sweep
 from .tasks import Task as Task
 from .tasks import Template as Template
 from .tasks import builtin_names as builtin_names

@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from taskvec.cli import theories, vectors
+from taskvec.cli import sweeps, theories, vectors
 from taskvec.errors import TaskvecError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ for command in (
     theories.audit,
     theories.train,
     theories.compare,
+    sweeps.sweep,
     vectors.tasks,
 ):
     app.command()(command)

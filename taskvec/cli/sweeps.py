@@ -1,0 +1,42 @@
+"""The command that runs many jobs from one config."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from taskvec.cli import options as o
+
+
+def sweep(
+    config: Annotated[
+        Path, Argument(help="A YAML file with the lists models, tasks, methods and seeds.")
+    ],
+    out: Annotated[
+        Path | None,
+        Option(help="Folder for the sweep; finished cells there are kept.  [default: runs/CONFIG]"),
+    ] = None,
+    ray: Annotated[
+        str | None,
+        Option(metavar="ADDRESS|local", help="Run on a Ray cluster, or start one here."),
+    ] = None,
+) -> None:
+    """Run many probes, audits or trainings. Run it again to resume."""
+    from taskvec.sweeps.config import sweep_config
+
+    sweep_config(config)  # Refuses a bad file before the slow imports.
+    folder = out or Path("runs", config.stem)
+
+    from transformers.utils import logging
+
+    from taskvec.sweeps.run import sweep
+
+    logging.disable_progress_bar()
+    result = sweep(config, out=folder, ray=ray)
+    o.announce(result, folder)
+    if result.failed:
+        sys.exit(
+            f"Error: {len(result.failed)} of the {len(result.cells)} cells failed. Put right the "
+            "causes above, and run the sweep again to retry those cells."
+        )

@@ -1,0 +1,124 @@
+"""A sweep's config. Reading one imports nothing heavy, so a bad file is refused at once."""
+
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from taskvec.configs import Settings, read_config, validated
+from taskvec.errors import TaskvecError
+from taskvec.storage import StrPath
+
+MAX_CELLS = 20_000
+
+Kind = Literal["probe", "audit", "train"]
+
+_FOR_MODELS = {"models", "tasks", "device", "device_map"}
+_KEYS: dict[Kind, set[str]] = {
+    "probe": {*_FOR_MODELS, "methods", "settings", "memory"},
+    "audit": {*_FOR_MODELS, "theories", "claims", "concepts", "hierarchy"},
+    "train": {"toys"},
+}
+_AXES: dict[Kind, tuple[str, ...]] = {
+    "probe": ("models", "tasks", "seeds"),
+    "audit": ("models", "theories", "seeds"),
+    "train": ("toys", "seeds"),
+}
+
+
+def _as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _as_entry(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str | os.PathLike) else value
+
+
+Name = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
+
+
+class ModelEntry(Settings):
+    """A Hub name or a folder. `label` is what tables call it."""
+
+    name: Name
+    label: Name | None = None
+    revision: Name | None = None
+    dtype: Literal["float32", "bfloat16", "float16", "float64"] = "float32"
+    trust_remote_code: bool = False
+
+
+class TaskEntry(Settings):
+    """A built-in name or a file. `label` is what tables call it."""
+
+    name: Name
+    label: Name | None = None
+    input_column: Name | None = None
+    output_column: Name | None = None
+
+
+class SweepConfig(Settings):
+    """A sweep trains if it has `toys`, audits if it has `theories`, and otherwise probes.
+
+    `settings` are those of `Protocol`, and `memory` is in GiB. `cpus` and `gpus` are what each
+    Ray worker reserves.
+    """
+
+    format_version: int = Field(default=1, ge=1, le=1)
+    models: list[Annotated[ModelEntry, BeforeValidator(_as_entry)]] = []
+    tasks: list[Annotated[TaskEntry, BeforeValidator(_as_entry)]] = []
+    seeds: list[Seed] = [0]
+    methods: list[Name] | None = Field(default=None, min_length=1)
+    settings: dict[str, Any] = {}
+    theories: list[Name] = []
+    claims: list[Name] = []
+    concepts: list[Name] = []
+    hierarchy: Name | None = None
+    toys: list[Name | dict[str, Any]] = []
+    device: Name | None = None
+    device_map: Name | None = None
+    memory: float | None = Field(default=None, gt=0)
+    cpus: int = Field(default=1, ge=1)
+    gpus: float | None = Field(default=None, ge=0)
+
+    @property
+    def kind(self) -> Kind:
+        return "train" if self.toys else "audit" if self.theories else "probe"
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        for key in sorted(set().union(*_KEYS.values()) - _KEYS[self.kind]):
+            if getattr(self, key):
+                raise TaskvecError(
+                    f"'{key}' has no use in a sweep of {' × '.join(_AXES[self.kind])}. "
+                    "Leave it out, or give it a config of its own"
+                )
+        for axis in _AXES[self.kind]:
+            if not getattr(self, axis):
+                raise TaskvecError(
+                    f"'{axis}' is missing or empty. A sweep needs models and tasks, models and "
+                    "theories, or toys, and at least one seed"
+                )
+        if "seed" in self.settings:
+            raise TaskvecError("'settings' cannot hold a seed. List it under 'seeds'")
+        cells = math.prod(len(getattr(self, axis)) for axis in _AXES[self.kind])
+        if cells > MAX_CELLS:
+            raise TaskvecError(
+                f"{cells:,} cells are past the limit of {MAX_CELLS:,}. Split the sweep in parts"
+            )
+        return self
+
+
+ConfigSource = StrPath | Mapping[str, Any] | SweepConfig
+
+
+def sweep_config(source: ConfigSource) -> tuple[SweepConfig, Path]:
+    """The config, and the folder that its relative paths start from."""
+    if isinstance(source, SweepConfig):
+        return source, Path.cwd()
+    if isinstance(source, Mapping):
+        return validated(source, SweepConfig, source="the sweep's config"), Path.cwd()
+    return read_config(source, SweepConfig), Path(source).expanduser().absolute().parent

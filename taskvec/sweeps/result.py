@@ -1,0 +1,170 @@
+"""What a sweep found: one tidy table, and the way back to each cell's own result."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import pandas as pd
+from pydantic import BaseModel, PrivateAttr
+
+from taskvec.errors import TaskvecError, unknown
+from taskvec.probing.result import ProbeResult
+from taskvec.results import Result, Section, Table, Text
+from taskvec.storage import StrPath
+from taskvec.sweeps import summaries
+from taskvec.sweeps.cells import Cell, ProbeCell
+from taskvec.sweeps.config import Kind, SweepConfig
+from taskvec.sweeps.folder import TABLE_FILE
+from taskvec.sweeps.tables import as_csv, tidy_rows
+from taskvec.theories.findings import Findings
+from taskvec.theories.training import Training
+
+_RESULTS: dict[Kind, type[Result]] = {"probe": ProbeResult, "audit": Findings, "train": Training}
+_LABELS = ("model", "task", "theory", "seed")
+
+
+def described(labels: Mapping[str, Any]) -> str:
+    return ", ".join(f"seed {v}" if name == "seed" else str(v) for name, v in labels.items())
+
+
+class CellRecord(BaseModel, frozen=True):
+    """One cell. A toy's label is its `model`. `folder` is relative to the sweep's.
+
+    `revision` is the model's Hub commit, or a hash of its folder. `rows` are its part of the table.
+    """
+
+    model: str
+    task: str | None = None
+    theory: str | None = None
+    seed: int
+    status: Literal["done", "failed"]
+    error: str | None = None
+    folder: str
+    revision: str | None = None
+    versions: dict[str, str] = {}
+    rows: list[dict[str, str | bool | int | float | None]] = []
+
+    @classmethod
+    def of(cls, cell: Cell, place: Path, out: Path, error: str | None) -> Self:
+        """The record of a cell that failed with `error`, or else is saved in `place`."""
+        known = cell.labels | {
+            "folder": place.relative_to(out).as_posix(),
+            "revision": cell.model and cell.model.version,
+        }
+        if error is None:
+            try:
+                saved = (ProbeResult if isinstance(cell, ProbeCell) else Findings).load(place)
+                return cls(**known, status="done", versions=saved.versions, rows=tidy_rows(saved))
+            except TaskvecError as damage:
+                error = f"{damage} Delete {place} to have the cell run again."
+        return cls(**known, status="failed", error=error)
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        return {name: value for name in _LABELS if (value := getattr(self, name)) is not None}
+
+
+class SweepResult(Result):
+    """Every cell's status and numbers. `open(model=..., seed=...)` gives a cell's whole result."""
+
+    job: Literal["sweep"] = "sweep"
+    kind: Kind
+    settings: dict[str, Any]
+    cells: list[CellRecord]
+    _folder: Path = PrivateAttr()
+
+    @classmethod
+    def of(cls, config: SweepConfig, cells: Sequence[CellRecord], folder: Path) -> Self:
+        settings = config.model_dump(mode="json", exclude_defaults=True)
+        result = cls(kind=config.kind, settings=settings, cells=list(cells))
+        result._folder = folder
+        return result
+
+    @classmethod
+    def load(cls, folder: StrPath) -> Self:
+        result, path = super().load(folder), Path(folder).expanduser().absolute()
+        result._folder = path if path.is_dir() else path.parent
+        return result
+
+    @property
+    def done(self) -> list[CellRecord]:
+        return [cell for cell in self.cells if cell.status == "done"]
+
+    @property
+    def failed(self) -> list[CellRecord]:
+        return [cell for cell in self.cells if cell.status == "failed"]
+
+    def open(self, cell: CellRecord | None = None, /, **labels: Any) -> Any:
+        """The `ProbeResult`, `Findings` or `Training` of `cell`, or of the one with `labels`."""
+        found = [cell] if cell else self._having(labels)
+        if len(found) > 1:
+            raise TaskvecError(
+                f"{len(found)} cells match. Name the {', '.join(found[0].labels)} of one, or get "
+                "them all from open_all()."
+            )
+        [cell] = found
+        if cell.status == "failed":
+            raise TaskvecError(f"The cell {described(cell.labels)} failed. {cell.error}")
+        return _RESULTS[self.kind].load(self._folder / cell.folder)
+
+    def open_all(self, **labels: Any) -> list[Any]:
+        """The results of all cells with `labels`, in order. A failed one raises its cause."""
+        return [self.open(cell) for cell in self._having(labels)]
+
+    def _having(self, labels: Mapping[str, Any]) -> list[CellRecord]:
+        cells = self.cells
+        for name, value in labels.items():
+            if name not in cells[0].labels:
+                raise unknown("label", name, cells[0].labels)
+            offered = {str(cell.labels[name]) for cell in cells}
+            if str(value) not in offered:
+                raise unknown(name, str(value), offered)
+            cells = [cell for cell in cells if str(cell.labels[name]) == str(value)]
+        return cells
+
+    @property
+    def title(self) -> str:
+        jobs = {"probe": "probes", "audit": "audits", "train": "toys"}[self.kind]
+        return f"A sweep of {jobs}: {len(self.done)} of {len(self.cells)} cells done"
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each method or claim of each finished cell."""
+        rows = [cell.labels | row for cell in self.done for row in cell.rows]
+        table = pd.DataFrame(rows) if rows else pd.DataFrame(columns=list(self.cells[0].labels))
+        counts = table.columns.intersection(["layer", "n", "labels"])
+        gaps = table.columns[table.isna().all()].difference(counts)
+        return table.astype(dict.fromkeys(counts, "Int64") | dict.fromkeys(gaps, float))
+
+    def sections(self) -> list[Section]:
+        summarise = summaries.of_probes if self.kind == "probe" else summaries.of_claims
+        first, *rest = summarise(self.table) if self.done else [Section("Summary", [])]
+        cells = pd.DataFrame(
+            cell.labels | {"status": cell.status, "folder": cell.folder} for cell in self.cells
+        )
+        return [
+            Section(first.heading, [*self._warnings(), *first.blocks]),
+            *rest,
+            Section("Cells", [Table(cells, "Each folder holds the cell's own report.")]),
+        ]
+
+    def _warnings(self) -> list[Text]:
+        causes: dict[str | None, list[CellRecord]] = {}
+        for cell in self.failed:
+            causes.setdefault(cell.error, []).append(cell)
+        warnings = [
+            f"Failed, and left out of every table: {described(first.labels)}"
+            + (f", and {len(others)} more. " if others else ". ")
+            + str(cause)
+            for cause, (first, *others) in causes.items()
+        ]
+        for package in self.versions:
+            if len(used := {cell.versions.get(package, "unknown") for cell in self.done}) > 1:
+                warnings.append(
+                    f"The cells were made with different versions of {package}: "
+                    f"{', '.join(sorted(used))}. For one version, sweep into a new folder."
+                )
+        return [Text(warning, warning=True) for warning in warnings]
+
+    def attachments(self) -> dict[str, bytes]:
+        return {TABLE_FILE: as_csv(self.table)}

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from huggingface_hub import errors as hub_errors
+from huggingface_hub import hf_hub_download
 from transformers import AutoConfig
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
@@ -34,10 +35,14 @@ def load(
     source = str(folder.resolve()) if folder.exists() else str(name)
     if isinstance(dtype, str) and dtype not in _DTYPES:
         raise unknown("dtype", dtype, _DTYPES)
+    if revision and folder.exists():
+        raise TaskvecError(f"'{name}' is a folder, so it has no revision. Leave it out.")
     _check_device(device)
     options: dict[str, Any] = {"revision": revision, "trust_remote_code": trust_remote_code}
     try:
         _check_causal(AutoConfig.from_pretrained(source, **options), source)
+        commit = None if folder.exists() else hub_commit(source, revision)
+        options["revision"] = commit
         from transformer_lens.model_bridge import TransformerBridge  # Seconds: only when needed.
 
         model = TransformerBridge.boot_transformers(
@@ -51,7 +56,13 @@ def load(
         raise
     except Exception as error:
         raise TaskvecError(f"Cannot load the model '{name}': {_cause(error)}") from error
+    model.cfg.revision = commit
     return model.eval()
+
+
+def hub_commit(name: str, revision: str | None = None) -> str:
+    """Where a revision points now, or where it last pointed if the Hub is out of reach."""
+    return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
 
 
 def _check_device(device: str | None) -> None:
@@ -101,7 +112,6 @@ def _cause(error: BaseException) -> str:
 def identify(model: Model) -> ModelInfo:
     """The model's name, shape and a sample of its weights, which a change of dtype barely moves."""
     network = Network(model)
-    config = getattr(network.core, "config", None)
     matrices = [p.detach() for p in network.core.parameters() if p.ndim > 1 and not p.is_meta]
     sample = []
     for matrix in (matrices[i * (len(matrices) - 1) // 15] for i in range(16 * bool(matrices))):
@@ -109,7 +119,7 @@ def identify(model: Model) -> ModelInfo:
         sample += matrix[torch.unravel_index(places, matrix.shape)].float().tolist()
     return ModelInfo(
         name=getattr(model.cfg, "model_name", None) or type(model).__name__,
-        revision=getattr(config, "_commit_hash", None),
+        revision=getattr(model.cfg, "revision", None),
         n_layers=network.n_layers,
         d_model=network.d_model,
         dtype=str(network.dtype).removeprefix("torch."),

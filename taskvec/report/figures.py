@@ -198,12 +198,16 @@ def _heatmap(heatmap: Heatmap, ax: Axes) -> None:
     values = np.ma.masked_invalid(_floats(heatmap.values))
     reach = float(np.abs(values.filled(0)).max(initial=0)) or 1
     limits: dict[str, Any] = {"vmin": -reach, "vmax": reach} if heatmap.signed else {}
+    if heatmap.words:
+        limits = {"vmin": min(heatmap.words), "vmax": max(heatmap.words)}
     colours = matplotlib.colormaps["RdBu_r" if heatmap.signed else "viridis"]
     image = ax.imshow(
         values, colours.with_extremes(bad="#bdbdbd"), aspect="auto", interpolation="none", **limits
     )
     bar = ax.figure.colorbar(image, ax=ax, fraction=0.05, pad=0.02)
     bar.set_label(_wrap(heatmap.value_label, 38), fontsize=9, **_PLAIN)
+    if heatmap.words:
+        bar.set_ticks(list(heatmap.words), labels=list(heatmap.words.values()), **_PLAIN)
     bar.ax.tick_params(labelsize=8, color=_GREY)
     bar.ax.spines[:].set_visible(False)
     for axis, names in ((ax.xaxis, heatmap.columns), (ax.yaxis, heatmap.rows)):
@@ -213,10 +217,11 @@ def _heatmap(heatmap: Heatmap, ax: Axes) -> None:
             _whole_ticks(axis)
     ax.grid(False)
     ax.spines[:].set_visible(False)
-    if values.shape[0] <= 12 and values.shape[1] <= 9:
+    if (heatmap.words or values.shape[0] <= 12) and values.shape[1] <= 9:
         for (row, column), value in np.ma.ndenumerate(values):
             light = np.dot(colours(image.norm(value))[:3], (0.3, 0.59, 0.11)) > 0.5
             text = f"{value:.2f}" if 0.1 <= reach < 100 else f"{value:.2g}"
+            text = heatmap.words.get(float(value), text)
             colour = _INK if light else "white"
             ax.text(column, row, text, ha="center", va="center", fontsize=7.5, color=colour)
 

@@ -62,7 +62,10 @@ class Chart(BaseModel):
 
 
 class Heatmap(BaseModel):
-    """A rows × columns matrix. `signed` centres the colours on zero."""
+    """A rows × columns matrix. `signed` centres the colours on zero.
+
+    `words` names the values of a matrix of categories, and is shown in place of the numbers.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -75,6 +78,7 @@ class Heatmap(BaseModel):
     rows: Sequence[str] | None = None
     columns: Sequence[str] | None = None
     signed: bool = False
+    words: dict[float, str] = {}
 
 
 @dataclass(frozen=True)

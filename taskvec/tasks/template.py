@@ -46,7 +46,7 @@ class Template(BaseModel):
 
     @classmethod
     def of(cls, template: "Self | str | None") -> Self:
-        return template if isinstance(template, Template) else cls(template)  # type: ignore[return-value]
+        return template if isinstance(template, Template) else cls(template)
 
     def __str__(self) -> str:
         changed = self.model_dump(exclude_defaults=True, exclude={"pattern"})

@@ -15,10 +15,10 @@ from taskvec.vectors.study import Study
 
 Edits = Sequence[Edit]
 _BATCH = 16
-_CANDIDATE_DEPTHS = (0.3, 0.45, 0.6)
+_TRIAL_DEPTHS = (0.45, 0.6)
 _TRIAL_STEPS = 8
 _STEPS = 40
-_RATE = 0.15
+_RATE = 0.4
 
 
 class Objective(Protocol):
@@ -52,10 +52,6 @@ class Likelihood:
             grad=grad,
         )
         return -likelihoods.view(len(candidates), -1)
-
-
-def mean_losses(objective: Objective, candidates: Sequence[Edits]) -> Float[Tensor, "candidate"]:
-    return objective.losses(range(len(objective)), candidates).mean(1)
 
 
 def descend(
@@ -92,22 +88,29 @@ def fit_added_vector(
 ) -> tuple[int, Float[Tensor, "d"], dict[int, float]]:
     """The layer, the vector added there, and each tried layer's dev loss after a short trial.
 
-    Every candidate starts at `difference`. Only the best after the trial is trained on.
+    Every candidate starts at `difference`. The trial takes the layer where that start is best, and
+    two near the middle, where training gains most. Only its winner is trained on.
     """
-    layers, seed = study.layers, study.protocol.seed
-    if len(layers) > 1:
-        layers = sorted({int(depth * len(layers)) for depth in _CANDIDATE_DEPTHS})
-    shifts = study.few_shot_state - study.zero_shot_state
+    shifts, seed = study.few_shot_state - study.zero_shot_state, study.protocol.seed
     # A few coordinates of the residual are huge, so steps are sized by a typical one.
-    rates = [_RATE * float(study.few_shot_state[layer].abs().median()) for layer in layers]
+    rates = _RATE * study.few_shot_state.abs().median(-1).values
 
-    def added(index: int, value: Tensor) -> Edits:
-        return [Edit("resid_post", layers[index], value)]
+    def added(layer: int, value: Tensor) -> Edits:
+        return [Edit("resid_post", layer, value)]
 
-    tried = descend(train, list(shifts[layers]), added, rates, _TRIAL_STEPS, seed)
-    losses = mean_losses(dev, [added(index, value) for index, value in enumerate(tried)])
+    def dev_losses(layers: list[int], values: Sequence[Tensor]) -> Float[Tensor, "layer"]:
+        return dev.losses(range(len(dev)), list(map(added, layers, values))).mean(1)
+
+    def trained(layers: list[int], starts: Sequence[Tensor], steps: int) -> list[Tensor]:
+        sizes = rates[layers].tolist()
+        return descend(train, starts, lambda i, value: added(layers[i], value), sizes, steps, seed)
+
+    layers = study.layers
+    if len(layers) > 1:
+        best_start = int(dev_losses(layers, list(shifts)).argmin())
+        layers = sorted({best_start, *(int(depth * len(layers)) for depth in _TRIAL_DEPTHS)})
+    tried = trained(layers, list(shifts[layers]), _TRIAL_STEPS)
+    losses = dev_losses(layers, tried)
     best = int(losses.argmin())
-    [vector] = descend(
-        train, [tried[best]], lambda _, value: added(best, value), [rates[best]], _STEPS, seed
-    )
+    [vector] = trained([layers[best]], [tried[best]], _STEPS)
     return layers[best], vector, dict(zip(layers, losses.tolist(), strict=True))

@@ -14,7 +14,7 @@ from taskvec.vectors.descent import Edits, Likelihood, descend
 from taskvec.vectors.study import Extraction, Study, inputs_of
 
 _STEPS = 40
-_RATE = 0.4
+_RATE = 0.2
 
 
 def gated(study: Study) -> Extraction:
@@ -23,8 +23,9 @@ def gated(study: Study) -> Extraction:
     means = study.few_shot_heads
 
     def blended(_: int, logits: Float[Tensor, "layer head"]) -> Edits:
-        gates = logits.sigmoid()[..., None]
-        return [Edit("z", i, means[i], "blend", weight=gates[i]) for i in study.layers]
+        # The copy lets autograd keep the means even if the caller is in inference mode.
+        values, gates = means.clone(), logits.sigmoid()[..., None]
+        return [Edit("z", i, values[i], "blend", weight=gates[i]) for i in study.layers]
 
     train, start = Likelihood(study, study.train_episodes), torch.zeros(means.shape[:2])
     [logits] = descend(train, [start], blended, [_RATE], _STEPS, study.protocol.seed)

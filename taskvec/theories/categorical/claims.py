@@ -11,6 +11,7 @@ from taskvec.engine import Request
 from taskvec.theories.categorical import probe_claims, relabelling
 from taskvec.theories.categorical.words import CATEGORIES, category_tokens
 from taskvec.theories.claim import Claim, Evidence, above, all_of
+from taskvec.theories.concepts.statistics.estimates import share
 from taskvec.theories.line_prompts import line_prompts
 from taskvec.theories.subject import AuditedModel
 from taskvec.toys.categorical import data
@@ -88,7 +89,7 @@ def _predicts_answers(subject: AuditedModel) -> Evidence:
         f"{((toy == said) & (said != right)).sum()} of the model's {(said != right).sum()} errors."
     )
     verdict = all_of(above(stats.mean(agreement), 0.5), above(stats.mean(agreement - null), 0.1))
-    return Evidence(verdict, stats.mean(agreement), stats.mean(null), note=note)
+    return Evidence(verdict, share(agreement), share(null), note=note)
 
 
 PREDICTS_ANSWERS = Claim(

@@ -7,6 +7,7 @@ from sklearn.datasets import load_digits
 from taskvec import stats
 from taskvec.results import Chart, Series
 from taskvec.theories.claim import Claim, Evidence, NotApplicable, above
+from taskvec.theories.concepts.statistics.estimates import share
 from taskvec.toys.categorical import data
 from taskvec.toys.categorical.classifier import fit_steps, probe_accuracy, standardised
 from taskvec.toys.categorical.data import Episodes
@@ -36,14 +37,14 @@ def against_probe(train: Episodes, test: Episodes, seed: int, title: str) -> Evi
         x_label="blocks",
         y_label="accuracy",
         series=[
-            *(Series.of(k, _BLOCKS, list(map(stats.mean, rows))) for k, rows in accuracy.items()),
+            *(Series.of(k, _BLOCKS, list(map(share, rows))) for k, rows in accuracy.items()),
             Series(label="linear probe", y=[probe.mean()], role="reference"),
         ],
     )
     best, gap = accuracy["linear"][-1], stats.mean(accuracy["linear"][-1] - probe)
     rows = (f"{k}: " + ", ".join(f"{x.mean():.3f}" for x in row) for k, row in accuracy.items())
     note = f"The difference is {gap}. At 1, 2, 3 blocks, {'; '.join(rows)}."
-    return Evidence(above(gap, -0.03), stats.mean(best), stats.mean(probe), [chart], note)
+    return Evidence(above(gap, -0.03), share(best), share(probe), [chart], note)
 
 
 def on_held_out_classes(

@@ -104,7 +104,7 @@ def _by_similarity(measured: Relabelled) -> Evidence:
         y_label="change in logit(b) − logit(a)",
         series=[Series.of("change", PROBES, shifts)],
     )
-    note = f"For the query itself it is {shifts[0]}. Each is positive in {positive:.0%} or more."
+    note = f"For the query itself it is {shifts[0]}. The least share above 0 is {positive:.0%}."
     return Evidence(passes(positive > 0.9 and ordered), shifts[1], shifts[2], [chart], note)
 
 

@@ -36,11 +36,6 @@ class Budget:
         token = network.n_layers * (2 * key_width + network.d_model) * network.dtype.itemsize
         return int(self.memory * _CACHE_SHARE) // token
 
-    @property
-    def pass_overhead(self) -> int:
-        """The fixed cost of a pass (reading the weights, launching kernels), in tokens."""
-        return 24 if self.network.device.type == "cpu" else 512
-
     def passes(self, sizes: Sequence[tuple[int, int]], context: int) -> Iterator[range]:
         """Cut items of (tokens, scored rows) into runs of about equal cost that fit one pass."""
         cfg = self.network.model.cfg

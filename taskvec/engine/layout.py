@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Int
 
-_WIDEST_ROW = 256
 # Copying a key into a row costs about as much as this many queries attending to it.
 _GATHER_COST = 16
 
@@ -34,7 +33,9 @@ class Layout:
         return np.pad(values, (0, spare), mode="edge").reshape(self.shape)
 
 
-def lay_out(paths: Int[np.ndarray, "node pos"], most_keys: int, token_cost: int) -> Layout:
+def lay_out(
+    paths: Int[np.ndarray, "node pos"], most_keys: int, token_cost: int, widest: int
+) -> Layout:
     """`paths[i]` lists node i's ancestors and then itself, padded with -1; parents come first.
 
     `token_cost` is the cost of a slot, in attended keys.
@@ -42,7 +43,7 @@ def lay_out(paths: Int[np.ndarray, "node pos"], most_keys: int, token_cost: int)
     count = len(paths)
     positions = (paths >= 0).sum(axis=1) - 1
     nodes = paths[np.arange(count), positions]
-    width = _cheapest_width(paths, positions, most_keys, token_cost)
+    width = _cheapest_width(paths, positions, most_keys, token_cost, widest)
     starts = range(0, count, width)
     outside = []
     for start in starts:
@@ -73,6 +74,7 @@ def _cheapest_width(
     positions: Int[np.ndarray, "node"],
     most_keys: int,
     token_cost: int,
+    widest: int,
 ) -> int:
     """Narrow rows copy shared keys often; wide ones attend to many keys that are masked."""
     count = len(paths)
@@ -88,5 +90,7 @@ def _cheapest_width(
             return np.inf
         return len(first) * (keys * (width + _GATHER_COST) + width * token_cost)
 
-    widths = range(1, min(count, _WIDEST_ROW) + 1)
-    return min((width for width in widths if count % width == 0 or width % 16 == 0), key=cost)
+    widths = range(1, min(count, widest) + 1)
+    return min(
+        (width for width in widths if width < 32 or count % width == 0 or width % 16 == 0), key=cost
+    )

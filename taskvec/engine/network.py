@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
+from torch.utils._pytree import tree_map_only
 
 from taskvec.engine.kernels import faster_forward
 from taskvec.engine.requests import Site
@@ -143,18 +144,42 @@ class Network:
         return None if isinstance(seen[0], Tensor) else len(seen[0]) - 1
 
     @contextmanager
-    def starting_at(self, layer: int, residual: Float[Tensor, "batch pos d"]) -> Iterator[None]:
-        """Skip the blocks before `layer`, as if they had produced `residual`."""
-        extras = self._block_extras
-        last_skipped = self.point("resid_post", layer - 1)
+    def joining(
+        self, rows: int, arrivals: Mapping[int, Float[Tensor, "row pos d"]]
+    ) -> Iterator[None]:
+        """Let a batch of `rows` grow as it goes: `arrivals[l]` is appended just before block l.
 
-        def skip(hook: Callable[[Tensor], Tensor], *args: Any, **kwargs: Any) -> Any:
-            return hook(residual) if extras is None else (hook(residual), *[None] * extras)
+        The first rows, which no arrival accounts for, run from the embeddings. A block computes
+        only the rows that have arrived, so a whole sweep over layers can share one pass.
+        """
+        extras = self._block_extras
+        from_embeddings = rows - sum(map(len, arrivals.values()))
+
+        def run(layer: int, forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            residual = args[0] if args else kwargs["hidden_states"]
+            present = len(residual) if layer else from_embeddings
+            if not present:
+                residual = self.point("resid_post", layer)(residual[:0])
+                return residual if extras is None else (residual, *[None] * extras)
+            args, kwargs = tree_map_only(
+                Tensor,
+                lambda x: x[:present] if x.ndim > 1 and len(x) == rows else x,
+                (args, kwargs),
+            )
+            return forward(*args, **kwargs)
+
+        def grow(arrival: Tensor, residual: Tensor) -> Tensor:
+            return torch.cat([residual, arrival.to(residual)])
 
         with ExitStack() as stack:
-            for index, block in zip(range(layer), self.model.blocks, strict=False):
-                hook = last_skipped if index == layer - 1 else torch.as_tensor
-                stack.enter_context(shadowed(block, "forward", partial(skip, hook)))
+            for layer, block in zip(
+                range(max(arrivals, default=0)), self.model.blocks, strict=False
+            ):
+                stack.enter_context(shadowed(block, "forward", partial(run, layer, block.forward)))
+            for layer, arrival in arrivals.items():
+                # A hook point's own forward runs before its hooks, which so see the new rows.
+                point = self.point("resid_post", layer - 1)
+                stack.enter_context(shadowed(point, "forward", partial(grow, arrival)))
             yield
 
 

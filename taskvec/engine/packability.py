@@ -39,8 +39,11 @@ def _agrees_with_plain(network: Network) -> bool:
     prompts = torch.randint(network.model.cfg.d_vocab, (3, length), generator=generator)
     prompts[1, : length // 2] = prompts[0, : length // 2]
     nudge = 0.01 * torch.randn(network.d_model, generator=generator)
-    edit = Edit("resid_post", (network.n_layers - 1) // 2, nudge)
-    requests = [Request(prompt[:-1], [edit], (int(prompt[-1]),)) for prompt in prompts]
+    layers = (0, (network.n_layers - 1) // 2, network.n_layers - 1)
+    requests = [
+        Request(prompt[:-1], [Edit("resid_post", layer, nudge)], (int(prompt[-1]),))
+        for prompt, layer in zip(prompts, layers, strict=True)
+    ]
     members, budget = range(len(requests)), Budget.default(network)
     plain, packed = (
         Job(network, requests, (), lambda logits, _: logits - logits.mean(-1, keepdim=True))
@@ -49,7 +52,7 @@ def _agrees_with_plain(network: Network) -> bool:
     with torch.no_grad():
         run_plain(plain, members, budget)
         try:
-            Packer(network).run(packed, members, budget)
+            Packer(network, widest_row=2).run(packed, members, budget)
         except (RuntimeError, ValueError, TypeError, LookupError, AttributeError):
             # Each model that cannot take a 4-D mask or a foreign cache objects in its own way.
             return False

@@ -1,7 +1,6 @@
 """The fast path: unedited prefixes run once, and each branch starts at the layer of its edit."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -60,8 +59,8 @@ def longest_packable(network: Network) -> int:
 class Packer:
     """Runs jobs on one model, keeping the prefix tree from one to the next."""
 
-    def __init__(self, network: Network) -> None:
-        self.network = network
+    def __init__(self, network: Network, widest_row: int = 256) -> None:
+        self.network, self._widest_row = network, widest_row
         self.longest = longest_packable(network)
         self.tree = PrefixTree()
 
@@ -75,10 +74,10 @@ class Packer:
             paths = self._paths(chunk, room)
             self.tree.reserve(len(self.tree), room)
             self._run_unedited(list(paths.values()), job.depth, budget)
-            for start, group in _grouped_by_start(chunk, job.depth, budget.pass_overhead):
-                context = max(len(branch.tokens) for branch in group)
-                for part in budget.passes([(b.size, b.scored) for b in group], context):
-                    self._run_branches(job, group[part.start : part.stop], paths, start, room)
+            chunk.sort(key=lambda branch: branch.start)
+            context = max(len(branch.tokens) for branch in chunk)
+            for part in budget.passes([(b.size, b.scored) for b in chunk], context):
+                self._run_branches(job, chunk[part.start : part.stop], paths, room)
 
     def _paths(self, branches: Sequence[Branch], room: int) -> dict[TokenIds, Path]:
         prefixes = dict.fromkeys(branch.unedited for branch in branches)
@@ -113,12 +112,7 @@ class Packer:
         self.tree.write(("residual", layer), nodes, residual.flatten(0, 1)[: len(nodes)])
 
     def _run_branches(
-        self,
-        job: Job,
-        branches: Sequence[Branch],
-        paths: dict[TokenIds, Path],
-        start: int,
-        room: int,
+        self, job: Job, branches: Sequence[Branch], paths: dict[TokenIds, Path], room: int
     ) -> None:
         # Branch nodes borrow the table rows past the tree's end, for this pass only.
         lineages: list[Path] = []
@@ -135,18 +129,27 @@ class Packer:
         placement = Placement(
             members, origins, layout.shape[1], torch.from_numpy(layout.key_columns)
         )
-        with ExitStack() as stack:
-            if start:
-                twins = np.concatenate([paths[b.unedited][b.fork :] for b in branches])
-                residual = self.tree.read(("residual", start - 1), layout.filled(twins))
-                stack.enter_context(self.network.starting_at(start, residual))
+        with self.network.joining(len(tokens), self._arrivals(branches, paths, layout)):
             job.forward(placement, torch.from_numpy(tokens), **self._options(layout))
+
+    def _arrivals(
+        self, branches: Sequence[Branch], paths: dict[TokenIds, Path], layout: Layout
+    ) -> dict[int, Tensor]:
+        """A row joins the pass, from its unedited residuals, when its first branch must start."""
+        starts = np.repeat([b.start for b in branches], [b.size for b in branches])
+        row_starts = layout.filled(starts)[:, 0]
+        twins = [paths[b.unedited][b.fork :] if b.start else np.full(b.size, -1) for b in branches]
+        nodes = layout.filled(np.concatenate(twins))
+        return {
+            start: self.tree.read(("residual", start - 1), nodes[row_starts == start])
+            for start in np.unique(row_starts[row_starts > 0]).tolist()
+        }
 
     def _lay_out(self, lineages: Sequence[Path]) -> Layout:
         paths = np.full((len(lineages), max(map(len, lineages))), -1)
         for row, lineage in zip(paths, lineages, strict=True):
             row[: len(lineage)] = lineage
-        return lay_out(paths, self.longest, token_cost=3 * self.network.d_model)
+        return lay_out(paths, self.longest, 3 * self.network.d_model, self._widest_row)
 
     def _options(self, layout: Layout, last: tuple[int, int] | None = None) -> dict[str, Any]:
         device, dtype = self.network.device, self.network.dtype
@@ -173,22 +176,3 @@ def _branch(job: Job, member: int) -> Branch:
     # The unedited run stops at the last layer's keys, so no branch can start after that layer.
     start = min([job.depth - 1, *(layer + (site == "resid_post") for site, layer in sites)])
     return Branch(member, request.tokens, min([*positions, *scored[:1]]), start, len(scored))
-
-
-def _grouped_by_start(
-    branches: Sequence[Branch], depth: int, overhead: int
-) -> Iterator[tuple[int, list[Branch]]]:
-    """A few branches join a pass that starts earlier, where that is cheaper than their own."""
-    by_start: dict[int, list[Branch]] = defaultdict(list)
-    for branch in branches:
-        by_start[branch.start].append(branch)
-    start, *later = sorted(by_start)
-    group = by_start[start]
-    for layer in later:
-        wasted = sum(branch.size for branch in by_start[layer]) * (layer - start)
-        if wasted < overhead * (depth - layer + 1):
-            group = sorted(group + by_start[layer], key=lambda branch: branch.tokens)
-        else:
-            yield start, group
-            start, group = layer, by_start[layer]
-    yield start, group

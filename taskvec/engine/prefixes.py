@@ -93,15 +93,17 @@ class TreeCache(DynamicCache):
         self, name: Hashable, states: Float[Tensor, "row head slot d"]
     ) -> Callable[[], Float[Tensor, "row head key d"]]:
         new = states.transpose(1, 2).flatten(0, 1)[: len(self._nodes)]
-        table = self._tree.write(name, self._nodes, new)
+        # Only the rows that have joined the pass are here.
+        table = self._tree.write(name, self._nodes[: len(new)], new)
+        keys = self._keys[: len(states)]
 
         def gather() -> Tensor:
-            gathered = _gather(table, self._keys)
+            gathered = _gather(table, keys)
             if not new.requires_grad:
                 return gathered
             # The table carries no gradient: add a zero that does. Edited nodes are consecutive.
             zeros = torch.cat([torch.zeros_like(new[:1]), new - new.detach()])
-            return gathered + _gather(zeros, (self._keys - self._nodes[0] + 1).clamp(min=0))
+            return gathered + _gather(zeros, (keys - self._nodes[0] + 1).clamp(min=0))
 
         return gather
 

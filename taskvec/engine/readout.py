@@ -48,7 +48,7 @@ def _parts(states: Float[Tensor, "*batch d"]) -> tuple[Float[Tensor, "part d"], 
 def _from_last_block(engine: Engine, states: Float[Tensor, "batch d"]) -> Tensor | None:
     network = engine.network
     residual = states[:, None].to(network.device, network.dtype)
-    with network.running(), network.starting_at(network.n_layers, residual):
+    with network.running(), network.joining(len(states), {network.n_layers: residual}):
         return network.forward(torch.zeros(len(states), 1, dtype=torch.long))
 
 

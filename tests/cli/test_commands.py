@@ -1,0 +1,81 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import taskvec as tv
+from taskvec.cli import main
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Runs the command in an empty folder, and returns its output or its error message."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("warnings.formatwarning", None)
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["taskvec", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return ending.value.code or capsys.readouterr().out
+
+    return command
+
+
+def test_probe_then_patch(run, tiny_folder, tmp_path):
+    arguments = ["probe", tiny_folder(), "present-past", "--method", "state", "--shots", 2]
+    arguments += ["--n-test", 5, "--template", r"{input} -> {output}\n"]
+    assert "few-shot" in run(*arguments)
+    run(*arguments)
+    first, second = sorted((tmp_path / "runs").iterdir())
+    assert second.name == f"{first.name}-2"
+    assert {p.name for p in first.iterdir()} == {"result.json", "report.html", "state.safetensors"}
+    assert tv.Vector.load(first / "state.safetensors").template.pattern == "{input} -> {output}\n"
+    assert "already exists" in run(*arguments, "--out", first)
+    assert "[bold]swim" in run("patch", first / "state.safetensors", "[bold]swim")
+
+
+def test_heads_saves_a_ranking_that_probe_reuses(run, tiny_folder, tmp_path):
+    run("heads", tiny_folder(), "antonym", "capitalize", "--prompts", 2, "--shots", 2, "--out", "h")
+    effects = json.loads((tmp_path / "h/result.json").read_text())["effects"]
+    assert [len(row) for row in effects] == [4] * 4
+    arguments = ["--method", "function", "--heads", "h", "--shots", 2, "--n-test", 5, "--out", "p"]
+    run("probe", tiny_folder(), "antonym", *arguments)
+    strongest = tv.ProbeResult.load("p").methods["function"].choices["heads"][0]
+    assert strongest == "{}.{}".format(*tv.HeadRanking.load("h").top(1)[0])
+
+
+def test_tasks_lists_the_built_ins_and_shows_a_file_as_read(run, tmp_path):
+    assert "present-past" in run("tasks")
+    (tmp_path / "own.csv").write_text("Input;Output\nNA;007\n")
+    assert json.loads(run("tasks", "own.csv", "--json")) == [{"input": "NA", "output": "007"}]
+    assert "007" in run("tasks", "own.csv")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["probe", "absent/", "present-pst"], "Did you mean 'present-past'"),
+        (["probe", "absent/", "present-past", "--method", "stat"], "Did you mean 'state'"),
+        (["probe", "absent/", "present-past", "--shots", 999], "Too few pairs"),
+        (["probe", "./absent", "present-past"], "no such folder"),
+        (["heads", "absent/", "present-past", "--prompts", 1], "prompts"),
+        (["audit", "absent/", "--theory", "concept"], "Did you mean 'concepts'"),
+        (["patch", "absent.safetensors", "swim"], "no vector file"),
+        (["train", "fact"], "Did you mean 'facts'"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_leaves_nothing(run, tmp_path, arguments, words):
+    message = run(*arguments)
+    assert message.startswith("Error: ")
+    assert words in message
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["probe", "gpt2", "no-such-task"], ["tasks"]])
+def test_quick_commands_do_not_import_torch(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "taskvec", *arguments]
+    imported = subprocess.run(command, capture_output=True, text=True).stderr
+    assert "typer" in imported
+    assert " torch\n" not in imported

@@ -1,0 +1,150 @@
+import json
+import random
+import re
+
+import pytest
+import torch
+from scipy.stats import binomtest
+
+import taskvec as tv
+from taskvec.engine import Prompter
+from tests import reference
+
+QUICK = {"shots": 3, "n_train": 8, "n_dev": 6, "n_test": 12}
+
+
+@pytest.fixture(scope="module")
+def plurals(gpt2):
+    return tv.probe(gpt2, "singular-plural", "difference", shots=5, n_train=16, n_dev=12, n_test=24)
+
+
+def test_difference_recovers_most_of_few_shot_on_gpt2_and_a_random_vector_does_not(plurals):
+    assert plurals.learns_in_context
+    assert plurals.recovered("difference") > 0.6
+    assert plurals.methods["difference"].random.accuracy < 0.3 * plurals.few_shot.accuracy
+
+
+def test_reported_scores_are_what_plain_greedy_decoding_gives(gpt2, plurals):
+    plain, prompter = reference.plain_model("openai-community/gpt2"), Prompter(gpt2)
+    edits, right = plurals.vectors["difference"].edits(), []
+    for row in plurals.test:
+        prompt = gpt2.tokenizer.encode(
+            f"<|endoftext|>Q: {row['input']}\nA:", add_special_tokens=False
+        )
+        answers = [row["output"]] if isinstance(row["output"], str) else row["output"]
+        said = prompter.decode(reference.greedy(plain, prompt, edits, 3))
+        right.append(any(re.match(rf" {answer}(?![a-zA-Z0-9])", said) for answer in answers))
+    score = plurals.methods["difference"]
+    assert score.correct == right
+    wilson = binomtest(sum(right), len(right)).proportion_ci(method="wilson")
+    assert score.interval == pytest.approx(tuple(wilson))
+
+
+def test_a_saved_probe_has_the_promised_keys_and_loads_again(plurals, tmp_path):
+    folder = plurals.save(tmp_path / "run")
+    saved = json.loads((folder / "result.json").read_text())
+    for score in (saved["zero_shot"], saved["few_shot"], saved["methods"]["difference"]):
+        assert {"accuracy", "first_token", "interval", "n"} <= set(score)
+    assert set(saved["test"][0]) == {"input", "output"}
+    assert saved["model"]["revision"]
+    again = tv.ProbeResult.load(folder)
+    assert again.table.equals(plurals.table)
+    assert again.vectors == plurals.vectors
+    with pytest.raises(tv.TaskvecError, match="already exists"):
+        plurals.save(folder)
+
+
+def test_the_report_marks_the_read_and_patched_tokens(plurals):
+    read, patched = plurals.sections()[1].blocks
+    assert (read.tokens[-1], read.marks) == (":", {len(read.tokens) - 1: "read"})
+    assert "".join(patched.tokens) == f"<|endoftext|>Q: {plurals.test[0]['input']}\nA:"
+
+
+def test_evaluations_agree_with_the_probe_and_with_each_other(gpt2, plurals):
+    vector, score = plurals.vectors["difference"], plurals.methods["difference"]
+    alone = tv.evaluate(gpt2, vector, "singular-plural", n_test=24)
+    assert (alone.without, alone.scores[0].accuracy) == (plurals.zero_shot, score.accuracy)
+    swept = tv.evaluate(gpt2, vector, "singular-plural", strengths=[0, 1], n_dev=12)
+    assert swept.scores == [swept.without, score.by_layer[vector.layer]]
+    matrix = tv.transfer_matrix(gpt2, ["singular-plural", "capitalize"], [vector], n_test=24)
+    assert matrix.scores[1][0].accuracy == score.accuracy > matrix.scores[1][1].accuracy
+    example = score.examples[0]
+    assert tv.patch(gpt2, vector, example.input)["with"][0].startswith(example.patched)
+
+
+@pytest.mark.parametrize(
+    "context",
+    [
+        {"context": "natural", "sentences": ["The word {input}:"]},
+        {"demonstrations": "capitalize", "shots": 1},
+    ],
+)
+def test_the_vector_brings_its_task_into_other_contexts(gpt2, plurals, context):
+    result = tv.evaluate(
+        gpt2, plurals.vectors["difference"], "singular-plural", n_test=8, **context
+    )
+    assert result.scores[0].accuracy > max(result.without.accuracy, result.random[0].accuracy)
+
+
+def test_shuffled_demonstrations_keep_their_inputs_and_labels(tiny, monkeypatch):
+    seen = []
+    episode = Prompter.episode
+    monkeypatch.setattr(Prompter, "episode", lambda *a: seen.append(a[1]) or episode(*a))
+    vector, task = tv.Vector.of(tiny(), torch.ones(32), 0), tv.Task.load("present-past")
+    for context in ("few-shot", "shuffled"):
+        tv.evaluate(tiny(), vector, task, context, n_test=2, shots=6)
+    clean, shuffled = seen[0], seen[2]
+    assert clean != shuffled
+    assert [pair.input for pair in clean] == [pair.input for pair in shuffled]
+    assert sorted(pair.output for pair in clean) == sorted(pair.output for pair in shuffled)
+
+
+def test_row_order_and_memory_change_nothing(tiny):
+    pairs = list(tv.Task.load("present-past"))
+    shuffled = random.Random(0).sample(pairs, len(pairs))
+    first = tv.probe(tiny(), tv.Task(pairs), ["state", "difference"], **QUICK)
+    second = tv.probe(tiny(), tv.Task(shuffled), ["state", "difference"], memory=2**20, **QUICK)
+    assert first.table.equals(second.table)
+    assert first.test == second.test
+    assert torch.allclose(first.vectors["state"].tensor, second.vectors["state"].tensor, atol=1e-5)
+
+
+def test_a_model_that_cannot_do_the_task_says_so_first(tiny):
+    result = tv.probe(tiny(), "present-past", "state", **QUICK)
+    assert "nothing to extract" in result.sections()[0].blocks[0].text
+    assert result.recovered("state") is None
+
+
+def test_baselines_that_need_no_model(tiny):
+    pairs = [(f"w{i}", "same" if i % 3 else f"w{i}") for i in range(60)]
+    result = tv.probe(tiny(), tv.Task(pairs), "state", **{**QUICK, "n_test": 100})
+    common = sum(row["output"] == "same" for row in result.test) / len(result.test)
+    assert result.commonest.accuracy == pytest.approx(common)
+    assert result.copy_input.accuracy == pytest.approx(1 - common)
+
+
+def test_global_state_is_left_alone(tiny):
+    model = tiny()
+    before = torch.random.get_rng_state(), random.getstate(), model.tokenizer.padding_side
+    with torch.no_grad():
+        tv.probe(model, "present-past", "learned", **QUICK)
+        assert not torch.is_grad_enabled()
+    assert torch.equal(before[0], torch.random.get_rng_state())
+    assert before[1:] == (random.getstate(), model.tokenizer.padding_side)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ({"methods": "diference"}, "Did you mean 'difference'"),
+        ({"shot": 3}, "Did you mean 'shots'"),
+        ({"shots": 0}, "shots"),
+        ({"shots": 400}, "Too few pairs"),
+        ({"shots": 60}, "context holds 512"),
+        ({"template": "{input}"}, "needs"),
+        ({"template": tv.Template(chat=True)}, "no chat template"),
+    ],
+)
+def test_mistakes_get_one_clear_message(tiny, arguments, words):
+    with pytest.raises(tv.TaskvecError, match=words):
+        tv.probe(tiny(), "present-past", **arguments)

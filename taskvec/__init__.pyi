@@ -27,8 +27,11 @@ from .theories.concepts.steering import Steering as Steering
 from .theories.concepts.steering import concept_vector as concept_vector
 from .theories.concepts.steering import steer as steer
 from .theories.concepts.vocabulary import Vocabulary as Vocabulary
+from .theories.comparison import Comparison as Comparison
+from .theories.comparison import compare as compare
 from .theories.findings import Findings as Findings
 from .theories.training import Training as Training
+from .theories.training import fit_toy as fit_toy
 from .theories.training import load_toy as load_toy
 from .theories.training import train as train
 from .vectors import Vector as Vector

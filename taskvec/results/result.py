@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 FORMAT_VERSION = 1
+MAX_BYTES = 128 * 2**20
+MAX_VALUES = 5_000_000  # The parser itself stops at 200 levels of nesting.
 
 
 class ModelInfo(BaseModel):
@@ -36,6 +38,16 @@ def _versions() -> dict[str, str]:
     return {
         name: version(name) for name in ("taskvec", "transformer-lens", "transformers", "torch")
     }
+
+
+def _within_limits(path: Path) -> bytes:
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise TaskvecError(f"{path} is past a result's limit of {MAX_BYTES >> 20} MiB.")
+    if sum(map(content.count, (b",", b"[", b"{"))) > MAX_VALUES:
+        raise TaskvecError(f"{path} is past a result's limit of {MAX_VALUES:,} values.")
+    return content
 
 
 class Result(BaseModel):
@@ -99,7 +111,7 @@ class Result(BaseModel):
         path = Path(folder).expanduser()
         path = path / RESULT_FILE if path.is_dir() else path
         try:
-            return cls.model_validate_json(path.read_bytes())
+            return cls.model_validate_json(_within_limits(path))
         except OSError as error:
             raise TaskvecError(f"Cannot read {path}: {error.strerror}.") from error
         except ValidationError as error:

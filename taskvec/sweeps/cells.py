@@ -15,7 +15,8 @@ from taskvec.sweeps.models import PinnedModel
 from taskvec.tasks import Task
 from taskvec.tasks.concepts import Hierarchy
 from taskvec.theories.audit import audit
-from taskvec.theories.training import train
+from taskvec.theories.findings import Findings
+from taskvec.theories.training import fit_toy, train
 from taskvec.toys.config import ToyConfig
 from taskvec.vectors.protocol import Protocol
 
@@ -110,12 +111,22 @@ class ToyCell(Cell):
     """One toy config and seed. An unfinished one resumes from its checkpoints."""
 
     config: ToyConfig
+    skip_claims: bool
 
     def inputs(self) -> dict[str, Any]:
-        return {"job": "train", "config": self.config.model_dump(mode="json")}
+        return {
+            "job": "fit" if self.skip_claims else "train",
+            "config": self.config.model_dump(mode="json"),
+        }
 
     def run(self, get_model: GetModel, folder: Path) -> None:
-        train(self.config, out=folder)
+        if not self.skip_claims:
+            train(self.config, out=folder)
+            return
+        fit_toy(self.config, out=folder)
+        subject, settings = f"the {self.config.toy} toy", self.config.model_dump(mode="json")
+        unchecked = Findings(job="train", subject=subject, settings=settings, claims=[])
+        unchecked.save(folder, overwrite=True)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from taskvec.configs import Settings, read_config, validated
 from taskvec.errors import TaskvecError
@@ -20,7 +20,7 @@ _FOR_MODELS = {"models", "tasks", "device", "device_map"}
 _KEYS: dict[Kind, set[str]] = {
     "probe": {*_FOR_MODELS, "methods", "settings", "memory"},
     "audit": {*_FOR_MODELS, "theories", "claims", "concepts", "hierarchy"},
-    "train": {"toys"},
+    "train": {"toys", "skip_claims"},
 }
 _AXES: dict[Kind, tuple[str, ...]] = {
     "probe": ("models", "tasks", "seeds"),
@@ -63,26 +63,43 @@ class TaskEntry(Settings):
 class SweepConfig(Settings):
     """A sweep trains if it has `toys`, audits if it has `theories`, and otherwise probes.
 
-    `settings` are those of `Protocol`, and `memory` is in GiB. `cpus` and `gpus` are what each
-    Ray worker reserves.
+    `settings` are those of `Protocol`, and `memory` is in GiB. On Ray, each of `workers`
+    reserves `cpus` and `gpus`.
     """
 
     format_version: int = Field(default=1, ge=1, le=1)
-    models: list[Annotated[ModelEntry, BeforeValidator(_as_entry)]] = []
-    tasks: list[Annotated[TaskEntry, BeforeValidator(_as_entry)]] = []
-    seeds: list[Seed] = [0]
+    models: tuple[Annotated[ModelEntry, BeforeValidator(_as_entry)], ...] = ()
+    tasks: tuple[Annotated[TaskEntry, BeforeValidator(_as_entry)], ...] = ()
+    seeds: tuple[Seed, ...] = (0,)
     methods: list[Name] | None = Field(default=None, min_length=1)
-    settings: dict[str, Any] = {}
-    theories: list[Name] = []
-    claims: list[Name] = []
-    concepts: list[Name] = []
+    settings: dict[str, Any] = Field(default_factory=dict)
+    theories: tuple[Name, ...] = ()
+    claims: tuple[Name, ...] = ()
+    concepts: tuple[Name, ...] = ()
     hierarchy: Name | None = None
-    toys: list[Name | dict[str, Any]] = []
+    toys: tuple[Name | dict[str, Any], ...] = ()
+    skip_claims: bool = False
     device: Name | None = None
     device_map: Name | None = None
     memory: float | None = Field(default=None, gt=0)
+    workers: int | None = Field(default=None, ge=1, le=10_000)
     cpus: int = Field(default=1, ge=1)
     gpus: float | None = Field(default=None, ge=0)
+
+    @field_validator(
+        "models",
+        "tasks",
+        "seeds",
+        "theories",
+        "claims",
+        "concepts",
+        "toys",
+        "methods",
+        mode="before",
+    )
+    @classmethod
+    def _one_as_a_list(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str | int | os.PathLike | Mapping) else given
 
     @property
     def kind(self) -> Kind:
@@ -104,6 +121,8 @@ class SweepConfig(Settings):
                 )
         if "seed" in self.settings:
             raise TaskvecError("'settings' cannot hold a seed. List it under 'seeds'")
+        if self.gpus and self.gpus > 1 and self.gpus % 1:
+            raise TaskvecError("'gpus' must be a whole number, or a share of one GPU")
         cells = math.prod(len(getattr(self, axis)) for axis in _AXES[self.kind])
         if cells > MAX_CELLS:
             raise TaskvecError(

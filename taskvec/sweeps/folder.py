@@ -5,14 +5,14 @@ stands for all its inputs, so a changed cell gets a new folder and leaves the ol
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from taskvec.errors import TaskvecError
-from taskvec.storage import RESULT_FILE, StrPath, result_folder
+from taskvec.storage import RESULT_FILE, StrPath, result_folder, write_whole
 from taskvec.sweeps.cells import Cell
 
 CELLS = "cells"
@@ -46,6 +46,16 @@ def cell_folders(out: Path, cells: Sequence[Cell]) -> list[Path]:
     """Each cell's folder. One that exists is found by its key, so a new label costs no work."""
     known = {path.name.rpartition("-")[2]: path for path in sorted(out.glob(f"{CELLS}/*/*-*"))}
     return [known.setdefault(cell.key, _new_folder(out, cell)) for cell in cells]
+
+
+def cell_files(place: Path) -> dict[str, bytes]:
+    paths = (path for path in place.rglob("[!.]*") if path.is_file())
+    return {path.relative_to(place).as_posix(): path.read_bytes() for path in paths}
+
+
+def write_cell(place: Path, files: Mapping[str, bytes]) -> None:
+    for name in sorted(files, key=lambda name: name == RESULT_FILE):
+        write_whole(place / name, files[name])
 
 
 def _new_folder(out: Path, cell: Cell) -> Path:

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import hf_hub_download
 
 from taskvec.engine import Model, load
+from taskvec.engine.loading import hub_commit
 from taskvec.errors import TaskvecError
 from taskvec.storage import RESULT_FILE
 from taskvec.sweeps.config import ModelEntry
@@ -123,8 +123,7 @@ def folder_digest(folder: Path) -> str:
 
 
 def _commit(entry: ModelEntry) -> str | None:
-    """Where the revision points now, or where it last pointed if the Hub is out of reach."""
     try:
-        return Path(hf_hub_download(entry.name, "config.json", revision=entry.revision)).parent.name
+        return hub_commit(entry.name, entry.revision)
     except Exception:
         return None  # Loading fails likewise, and words the cause.

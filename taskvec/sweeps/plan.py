@@ -74,7 +74,11 @@ def _audits(config: SweepConfig, base: Path, seeds: list[int]) -> Iterator[Cell]
 def _trainings(config: SweepConfig, base: Path, seeds: list[int]) -> Iterator[Cell]:
     toys = _by_label((_toy(entry, base) for entry in config.toys), "toys")
     for (label, toy), seed in product(toys.items(), seeds):
-        yield ToyCell(labels={"model": label, "seed": seed}, config=toy_config(toy, seed=seed))
+        yield ToyCell(
+            labels={"model": label, "seed": seed},
+            config=toy_config(toy, seed=seed),
+            skip_claims=config.skip_claims,
+        )
 
 
 def _models(config: SweepConfig, base: Path) -> Iterable[PinnedModel]:

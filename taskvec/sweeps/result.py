@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import pandas as pd
-from pydantic import BaseModel, PrivateAttr
+from pydantic import BaseModel, Field, PrivateAttr
 
 from taskvec.errors import TaskvecError, unknown
 from taskvec.probing.result import ProbeResult
 from taskvec.results import Result, Section, Table, Text
-from taskvec.storage import StrPath
+from taskvec.storage import StrPath, result_folder
 from taskvec.sweeps import summaries
 from taskvec.sweeps.cells import Cell, ProbeCell
 from taskvec.sweeps.config import Kind, SweepConfig
-from taskvec.sweeps.folder import TABLE_FILE
+from taskvec.sweeps.folder import TABLE_FILE, cell_files, write_cell
 from taskvec.sweeps.tables import as_csv, tidy_rows
 from taskvec.theories.findings import Findings
 from taskvec.theories.training import Training
@@ -39,14 +39,14 @@ class CellRecord(BaseModel, frozen=True):
     seed: int
     status: Literal["done", "failed"]
     error: str | None = None
-    folder: str
+    folder: str = Field(pattern=r"^cells(/[\w=@][^/\\]*){2}$")
     revision: str | None = None
     versions: dict[str, str] = {}
     rows: list[dict[str, str | bool | int | float | None]] = []
 
     @classmethod
-    def of(cls, cell: Cell, place: Path, out: Path, error: str | None) -> Self:
-        """The record of a cell that failed with `error`, or else is saved in `place`."""
+    def of(cls, cell: Cell, place: Path, out: Path, error: str | None = None) -> Self:
+        """The record of a cell that failed with `error`, or else of what is saved in `place`."""
         known = cell.labels | {
             "folder": place.relative_to(out).as_posix(),
             "revision": cell.model and cell.model.version,
@@ -55,8 +55,8 @@ class CellRecord(BaseModel, frozen=True):
             try:
                 saved = (ProbeResult if isinstance(cell, ProbeCell) else Findings).load(place)
                 return cls(**known, status="done", versions=saved.versions, rows=tidy_rows(saved))
-            except TaskvecError as damage:
-                error = f"{damage} Delete {place} to have the cell run again."
+            except TaskvecError as unreadable:
+                error = str(unreadable)
         return cls(**known, status="failed", error=error)
 
     @property
@@ -70,7 +70,7 @@ class SweepResult(Result):
     job: Literal["sweep"] = "sweep"
     kind: Kind
     settings: dict[str, Any]
-    cells: list[CellRecord]
+    cells: list[CellRecord] = Field(min_length=1)
     _folder: Path = PrivateAttr()
 
     @classmethod
@@ -85,6 +85,14 @@ class SweepResult(Result):
         result, path = super().load(folder), Path(folder).expanduser().absolute()
         result._folder = path if path.is_dir() else path.parent
         return result
+
+    def save(self, folder: StrPath, *, overwrite: bool = False) -> Path:
+        """Saved in another folder, the sweep takes its finished cells along."""
+        folder = result_folder(folder, overwrite=overwrite)
+        if folder.resolve() != self._folder.resolve():
+            for cell in self.done:
+                write_cell(folder / cell.folder, cell_files(self._folder / cell.folder))
+        return super().save(folder, overwrite=overwrite)
 
     @property
     def done(self) -> list[CellRecord]:
@@ -137,8 +145,9 @@ class SweepResult(Result):
         return table.astype(dict.fromkeys(counts, "Int64") | dict.fromkeys(gaps, float))
 
     def sections(self) -> list[Section]:
+        table = self.table
         summarise = summaries.of_probes if self.kind == "probe" else summaries.of_claims
-        first, *rest = summarise(self.table) if self.done else [Section("Summary", [])]
+        first, *rest = [Section("Summary", [])] if table.empty else summarise(table)
         cells = pd.DataFrame(
             cell.labels | {"status": cell.status, "folder": cell.folder} for cell in self.cells
         )

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Mapping
 from contextlib import closing
+from importlib.util import find_spec
 from pathlib import Path
 
 from taskvec.errors import TaskvecError
@@ -24,27 +25,29 @@ def sweep(config: ConfigSource, *, out: StrPath, ray: str | None = None) -> Swee
     a Ray cluster to run on, or "local" to start one on this machine.
     """
     settings, base = sweep_config(config)
+    if ray is not None and not find_spec("ray"):
+        raise TaskvecError("Ray is not installed. Run: pip install 'taskvec[ray]'")
     cells = plan(settings, base)
     with reserved(out) as folder:
-        places = cell_folders(folder, cells)
+        placed = list(zip(cells, cell_folders(folder, cells), strict=True))
+        records = [CellRecord.of(cell, place, folder) for cell, place in placed]
         waiting = {
             place: cell
-            for place, cell in zip(places, cells, strict=True)
-            if not (place / RESULT_FILE).exists()
+            for (cell, place), record in zip(placed, records, strict=True)
+            if record.status != "done"
         }
         _say(f"Cells: {len(cells)}, of which {len(waiting)} to run")
         try:
             causes = _run(waiting, settings, ray) if waiting else {}
-            records = [
-                CellRecord.of(cell, place, folder, causes.get(place))
-                for place, cell in zip(places, cells, strict=True)
-            ]
+            for index, (cell, place) in enumerate(placed):
+                if place in waiting:
+                    records[index] = CellRecord.of(cell, place, folder, causes.get(place))
             result = SweepResult.of(settings, records, folder)
             result.save(folder, overwrite=True)
         except TaskvecError as error:
             if not is_full_disk(error):
                 raise
-            finished = sum((place / RESULT_FILE).exists() for place in places)
+            finished = sum((place / RESULT_FILE).exists() for _, place in placed)
             raise TaskvecError(
                 f"{error} The finished cells ({finished} of {len(cells)}) are safe. Make room, "
                 "then run the sweep again."
@@ -54,12 +57,14 @@ def sweep(config: ConfigSource, *, out: StrPath, ray: str | None = None) -> Swee
 
 def _run(waiting: Mapping[Path, Cell], config: SweepConfig, ray: str | None) -> dict[Path, str]:
     """Run the cells, and return the cause of each failure."""
+    for place in waiting:
+        (place / RESULT_FILE).unlink(missing_ok=True)  # One that is there is damaged.
     if ray is None:
         outcomes = run_here(waiting)
     else:
         from taskvec.sweeps.cluster import run_on_ray
 
-        outcomes = run_on_ray(waiting, ray, cpus=config.cpus, gpus=config.gpus)
+        outcomes = run_on_ray(waiting, ray, config)
     causes = {}
     with closing(outcomes):
         for number, (place, failure) in enumerate(outcomes, 1):

@@ -1,0 +1,50 @@
+"""Which ingredient lets a decoder trained on questions answer word-label prompts?
+
+python analyses/transfer_ingredients.py [configs/transfer_ingredients.yaml]
+"""
+
+from typing import Any
+
+import pandas as pd
+from toy_study import Study, read_study, show
+
+from taskvec.results import Chart, Series
+from taskvec.theories.training import fit_toy
+
+
+class Ingredients(Study):
+    seeds: list[int]
+    recipes: dict[str, dict[str, Any]]
+
+
+study = read_study("configs/transfer_ingredients.yaml", Ingredients)
+rows = []
+for number, (name, changes) in enumerate(study.recipes.items()):
+    for seed in study.seeds:
+        folder = study.out / f"recipe-{number}-seed-{seed}"
+        history = fit_toy(study.base, out=folder, seed=seed, **changes).history["decoder"]
+        accuracy = history["accuracy_by_shots"][-1]
+        rows.append(
+            {
+                "recipe": name,
+                "questions": history["question_accuracy"][-1].item(),
+                "zero-shot": accuracy[0],
+                "1-shot": accuracy[1],
+                "few-shot": accuracy[-1],
+                "right relation": history["right_relation_by_shots"][-1, -1],
+            }
+        )
+table = pd.DataFrame(rows)
+study.save_table("seeds", table)
+show(table, ["recipe"])
+
+by_recipe = table.groupby("recipe", sort=False)
+mean, low, high = by_recipe.mean(), by_recipe.min(), by_recipe.max()
+series = [
+    Series(label=label, x=list(mean.index), y=[*mean[key]], low=[*low[key]], high=[*high[key]])
+    for key, label in {"few-shot": "right answer", "right relation": "right relation"}.items()
+]
+series.append(Series(label="zero-shot", x=list(mean.index), y=[*mean["zero-shot"]], role="null"))
+title = "Word-label prompts, by what the decoder is trained on"
+chart = Chart(kind="bars", title=title, x_label="", y_label="accuracy", series=series)
+study.save_figure("transfer-ingredients", chart)

@@ -101,7 +101,8 @@ def _share_out(backlog: Backlog, hire: Callable[[], Any], count: int) -> Outcome
 
     def follow(last: _Job | None) -> None:
         """Start another cell on the worker of `last`, or on a new one."""
-        if taken := backlog.take(last and last.cell, [job.cell for job in jobs.values()]):
+        running = [job.cell for job in jobs.values()]
+        if taken := backlog.take(last.cell if last else None, running):
             start(_Job(last.worker if last else hire(), *taken, is_first=not last))
         elif last:
             # A worker whose node was lost may be waiting for these resources, to restart.

@@ -162,7 +162,7 @@ class SweepResult(Result):
         for cell in self.failed:
             causes.setdefault(cell.error, []).append(cell)
         warnings = [
-            f"Failed, and left out of every table: {described(first.labels)}"
+            f"Failed, and left out of the numbers: {described(first.labels)}"
             + (f", and {len(others)} more. " if others else ". ")
             + str(cause)
             for cause, (first, *others) in causes.items()

@@ -28,7 +28,6 @@ def of_probes(table: pd.DataFrame) -> list[Section]:
             "method": method,
             "accuracy": mean.value,
             "interval": mean.interval,
-            "first_token": scores.groupby("task")["first_token"].mean().mean(),
             "random": scores.groupby("task")["random"].mean().mean(),
             "cells": len(scores),
         }

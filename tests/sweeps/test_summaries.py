@@ -10,7 +10,7 @@ def league(accuracies):
     """The summary's row, from {task: an accuracy for each seed}, on 50 test pairs each."""
     fixed = {"model": "m", "method": "state", "n": 50, "random": 0.0, "learns_in_context": True}
     table = pd.DataFrame(
-        fixed | {"task": task, "seed": seed, "accuracy": value, "first_token": value}
+        fixed | {"task": task, "seed": seed, "accuracy": value}
         for task, values in accuracies.items()
         for seed, value in enumerate(values)
     )
@@ -21,7 +21,7 @@ def league(accuracies):
 def test_tasks_weigh_equally_and_their_spread_sets_the_interval():
     row = league({"a": [0.2, 0.3, 0.4], "b": [0.5], "c": [0.7], "d": [0.5]})
     expected = stats.ttest_1samp([0.3, 0.5, 0.7, 0.5], 0).confidence_interval()
-    assert row["accuracy"] == row["first_token"] == pytest.approx(0.5)
+    assert row["accuracy"] == pytest.approx(0.5)
     assert row["interval"] == pytest.approx(tuple(expected))
 
 

@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/taskvec probe openai-community/gpt2 present-past
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .

@@ -39,7 +39,7 @@ class Budget:
     def passes(self, sizes: Sequence[tuple[int, int]], context: int) -> Iterator[range]:
         """Cut items of (tokens, scored rows) into runs of about equal cost that fit one pass."""
         cfg = self.network.model.cfg
-        width = 24 * self.network.d_model + 4 * getattr(cfg, "n_heads", 1) * context
+        width: float = 24 * self.network.d_model + 4 * getattr(cfg, "n_heads", 1) * context
         vocabulary = getattr(cfg, "d_vocab", 0)
         room = self.memory * (1 - _CACHE_SHARE) / max(4, self.network.dtype.itemsize)
         if self.network.device.type == "cpu" and self.network.d_model >= 256:

@@ -1,7 +1,7 @@
 """Faster ways to compute what two common modules compute, used only while the engine runs."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial, reduce
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,10 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-_TILE = 512
+_STRIP_WEIGHTS = 400_000
 _VOCABULARY_SIZED = 16_384
+# For fewer rows than this, widening the weights costs more than it saves.
+_WORTH_WIDENING = 16
 
 
 def faster_forward(module: nn.Module) -> Callable[[Tensor], Tensor] | None:
@@ -19,27 +21,44 @@ def faster_forward(module: nn.Module) -> Callable[[Tensor], Tensor] | None:
     if type(module).__name__ == "NewGELUActivation":
         # One pass over the tensor instead of eight.
         return partial(nn.functional.gelu, approximate="tanh")
-    if type(module) is nn.Linear and module.out_features > _VOCABULARY_SIZED:
-        on_cpu = module.weight.is_cpu and module.weight.dtype == torch.float32
-        return (lambda x: _TiledLinear.apply(x, module)) if on_cpu else None
+    if type(module) is nn.Linear and module.weight.is_cpu:
+        if module.weight.dtype == torch.float32 and module.out_features > _VOCABULARY_SIZED:
+            return lambda x: _LinearInStrips.apply(x, module)
+        if module.weight.dtype == torch.bfloat16 and _emulates_bfloat16():
+            return partial(_widened_linear, module)
     return None
 
 
-class _TiledLinear(torch.autograd.Function):
-    """The unembedding, a strip of the vocabulary at a time: half as fast again on a CPU."""
+@cache
+def _emulates_bfloat16() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX2"
+
+
+def _widened_linear(linear: nn.Linear, x: Float[Tensor, "*batch d"]) -> Tensor:
+    if x.shape[:-1].numel() < _WORTH_WIDENING:
+        return nn.Linear.forward(linear, x)
+    return _LinearInStrips.apply(x, linear)
+
+
+class _LinearInStrips(torch.autograd.Function):
+    """A linear map in float32, a cache-sized strip of its outputs at a time.
+
+    On a CPU this speeds the unembedding up by half, and emulated bfloat16 several times over.
+    """
 
     @staticmethod
     def forward(ctx: Any, x: Float[Tensor, "*batch d"], linear: nn.Linear) -> Tensor:
-        ctx.weight = linear.weight.detach()
+        height = max(64, _STRIP_WEIGHTS // linear.in_features // 64 * 64)
+        ctx.strips, ctx.height, wide = linear.weight.detach().split(height), height, x.float()
         # NumPy asks for huge pages, which spares a page fault for every 4 KiB of logits.
-        shape = (*x.shape[:-1], linear.out_features)
-        logits = torch.from_numpy(np.empty(shape, dtype=np.float32))
-        for start in range(0, linear.out_features, _TILE):
-            strip = slice(start, start + _TILE)
-            bias = None if linear.bias is None else linear.bias[strip]
-            logits[..., strip] = nn.functional.linear(x, ctx.weight[strip], bias)
-        return logits
+        output = torch.from_numpy(np.empty((*x.shape[:-1], linear.out_features), dtype=np.float32))
+        for index, part in enumerate(output.split(height, dim=-1)):
+            bias = None if linear.bias is None else linear.bias[index * height :][:height].float()
+            part.copy_(nn.functional.linear(wide, ctx.strips[index].float(), bias))
+        return output.to(x.dtype)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        return gradients[0] @ ctx.weight, None
+        parts = gradients[0].float().split(ctx.height, dim=-1)
+        products = (part @ strip.float() for part, strip in zip(parts, ctx.strips, strict=True))
+        return reduce(torch.add, products).to(gradients[0].dtype), None

@@ -65,8 +65,8 @@ def lay_out(
     visible = np.zeros((len(slots), past + width + 1), dtype=bool)
     visible[slots[:count, None], key_columns] = True  # Padding, at -1, lands in the extra column.
     visible[slots, past + slots % width] = True
-    visible = visible[:, :-1].reshape(len(starts), width, -1)
-    return Layout(nodes, positions, keys, visible, key_columns)
+    by_row = visible[:, :-1].reshape(len(starts), width, -1)
+    return Layout(nodes, positions, keys, by_row, key_columns)
 
 
 def _cheapest_width(

@@ -16,7 +16,7 @@ from taskvec.engine.budget import Budget, runs
 from taskvec.engine.layout import Layout, lay_out
 from taskvec.engine.network import Network, hooked
 from taskvec.engine.prefixes import PrefixTree, TreeCache
-from taskvec.engine.requests import TokenIds
+from taskvec.engine.requests import Edit, Read, TokenIds
 from taskvec.engine.taps import Job, Placement
 
 Path = Int[np.ndarray, "pos"]
@@ -171,7 +171,8 @@ def _branch(job: Job, member: int) -> Branch:
     request = job.requests[member]
     edits = job.edits(request)
     scored = request.scored if job.reducer else range(0)
-    positions = [request.absolute(tap.position) for tap in (*edits, *job.reads)]
+    taps: list[Edit | Read] = [*edits, *job.reads]
+    positions = [request.absolute(tap.position) for tap in taps]
     sites = [*((edit.site, edit.layer) for edit in edits), *job.read_sites]
     # The unedited run stops at the last layer's keys, so no branch can start after that layer.
     start = min([job.depth - 1, *(layer + (site == "resid_post") for site, layer in sites)])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from taskvec.engine.network import Model
 from taskvec.engine.requests import TokenIds
@@ -35,7 +36,7 @@ class Prompter:
     """Turns pairs into prompts for one model and template. It changes no tokenizer setting."""
 
     def __init__(self, model: Model, template: Template | str | None = None) -> None:
-        self.tokenizer = getattr(model, "tokenizer", None)
+        self.tokenizer: Any = getattr(model, "tokenizer", None)
         self.template = Template.of(template)
         if self.tokenizer is None:
             raise TaskvecError("This model has no tokenizer, so it cannot be given text.")

@@ -154,7 +154,7 @@ def patch(
     queries = [queries] if isinstance(queries, str) else list(queries)
     prompter = Prompter(model, template or vector.template)
     prompts = [prompter.prompt((), query) for query in queries] * 2
-    edits = [[]] * len(queries) + [vector.edits()] * len(queries)
+    edits = [own for own in ((), vector.edits()) for _ in queries]
     generated = generate(Engine(model), prompter, prompts, edits, max_tokens=max_tokens)
     said = [text.strip() for text in map(prompter.continued, prompts, generated)]
     half = len(queries)

@@ -129,7 +129,11 @@ class ProbeResult(Result):
                 _last(self.zero_shot_tokens, "patched"),
             ),
         ]
-        summary = [*self._warnings(), Table(self.table, self._legend()), *self._charts()]
+        summary: list[Block] = [
+            *self._warnings(),
+            Table(self.table, self._legend()),
+            *self._charts(),
+        ]
         return [
             Section("Test scores", summary),
             Section("The prompts", prompts),

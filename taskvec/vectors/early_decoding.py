@@ -62,7 +62,7 @@ def early_decode(
     request = Request(prompter.tokens(prompt), vector.edits() if vector else ())
     logits = logit_lens(engine, engine.read([request], "resid_post")[0])
     top = logits.argmax(-1).tolist()
-    tracked = []
+    tracked: list[int] = []
     for text in [track] if isinstance(track, str) else track:
         if len(tokens := prompter.encode(text)) != 1:
             pieces = [prompter.decode([token]) for token in tokens]

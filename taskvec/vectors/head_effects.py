@@ -4,6 +4,7 @@ On a prompt whose labels are shuffled, a head's effect is the rise in the probab
 first token when its output at the last position is replaced by its mean on clean prompts.
 """
 
+import os
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -100,7 +101,8 @@ def heads(
     `prompts` is the number of shuffled prompts for each task; `settings` are those of `Protocol`.
     """
     protocol = protocol_of(head_prompts=prompts, **settings)
-    loaded = [Task.load(task) for task in (tasks if isinstance(tasks, list | tuple) else [tasks])]
+    sources = [tasks] if isinstance(tasks, str | Task | os.PathLike) else tasks
+    loaded = [Task.load(source) for source in sources]
     if not loaded or len({task.name for task in loaded}) < len(loaded):
         raise TaskvecError("Give at least one task, and each task a name of its own.")
     engine = Engine(model, memory=memory)

@@ -31,7 +31,7 @@ def test_it_prints_its_hook_position_and_operation(tiny):
     assert "replace, at the last prompt token only" in text
 
 
-@pytest.mark.parametrize("architecture", ["gpt2", "llama", "gemma2", "bloom"])
+@pytest.mark.parametrize("architecture", ["gpt2", "llama", "gemma2", "gpt_neox"])
 @pytest.mark.parametrize("place", [{}, {"every_token": True}, {"position": -2}])
 def test_generation_matches_plain_transformers_cached_or_not_and_padded(
     tiny, tiny_folder, architecture, place
@@ -205,3 +205,12 @@ def test_a_hub_address_names_repository_revision_and_file(tiny, tmp_path, monkey
     assert tv.Vector.load("hf://lab/vectors@v1/gpt2/past.safetensors") == vector
     with pytest.raises(tv.TaskvecError, match="Cannot get"):
         tv.Vector.load("hf://lab/vectors")
+
+
+def test_a_recurrent_model_generates_under_a_vector(tmp_path):
+    folder = save_tiny(tmp_path, "mamba", hidden_size=32, num_hidden_layers=2, state_size=4)
+    model = tv.load(folder, device="cpu")
+    vector, prompt = vector_for(model, layer=0), model.to_tokens(PROMPTS[0])[0].tolist()
+    wanted = reference.greedy(reference.plain_model(folder), prompt, vector.edits(), 6)
+    with vector.apply(model):
+        assert generated(model, PROMPTS[0]) == [wanted]

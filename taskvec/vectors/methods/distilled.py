@@ -33,10 +33,18 @@ class Imitation:
         self._engine = engine
         self._prompts = [prompter.prompt((), x) for _, x in queries]
         self._fed = [answer[:-1] for answer in answers]
-        targets = engine.log_probs(
-            [Request(prompt, (), fed) for prompt, fed in zip(teachers, self._fed, strict=True)]
-        ).exp()
-        self._targets = targets.split([len(fed) + 1 for fed in self._fed])
+        sizes = [len(fed) + 1 for fed in self._fed]
+        with torch.inference_mode(False):
+            targets = torch.empty(0)
+
+        def keep(logits: Tensor, rows: Tensor) -> Tensor:
+            # Filled in place: with long answers, this is the largest thing that a probe holds.
+            targets.resize_(sum(sizes), logits.shape[-1])[rows] = logits.softmax(-1).to(targets)
+            return rows
+
+        asked = [Request(prompt, (), fed) for prompt, fed in zip(teachers, self._fed, strict=True)]
+        engine.run(asked, logits=keep)
+        self._targets = targets.split(sizes)
 
     def __len__(self) -> int:
         return len(self._prompts)

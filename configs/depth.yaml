@@ -6,6 +6,7 @@ depth: 8
 condition: 10
 repeats: 3  # random starts behind each error bar
 linear: {steps: 1000, lr: 0.01}
+linear_two_scale: {steps: 400, lr: 0.01}
 softmax: {steps: 100, lr: 0.05}
 ladder_depths: [1, 2, 4, 8]
 ladder_conditions: [4, 16, 64]

@@ -3,6 +3,7 @@ out: runs/depth-training
 base:
   toy: depth
   softmax: {steps: 600}
+  softmax_batch: 64
   ladder_depths: [2, 4]
   ladder_conditions: [4, 64]
 sharpness: [0.1, 1, 10]

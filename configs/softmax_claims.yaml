@@ -5,7 +5,7 @@ seeds: [0, 1, 2]
 variations:
   gradient descent: {}
   Adam:
-    balanced: &adam {method: adam, lr: 0.02, steps: 400}
+    balanced: &adam {method: adam, lr: 0.02}
     imbalanced: *adam
 charts:
   softmax-phases: Weights of the rare queries

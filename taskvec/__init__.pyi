@@ -34,6 +34,7 @@ from .theories.training import Training as Training
 from .theories.training import fit_toy as fit_toy
 from .theories.training import load_toy as load_toy
 from .theories.training import train as train
+from .toys.categorical.classifier import InContextClassifier as InContextClassifier
 from .vectors import Vector as Vector
 from .vectors.early_decoding import EarlyDecoding as EarlyDecoding
 from .vectors.early_decoding import early_decode as early_decode

@@ -37,6 +37,7 @@ def test_the_depth_toy_bears_out_all_but_the_blow_up_from_training():
         depth=4,
         batch=16,
         linear={"steps": 120, "lr": 0.02},
+        linear_two_scale={"steps": 80, "lr": 0.02},
         softmax={"steps": 10},
         ladder_depths=[3],
         ladder_conditions=[4, 64],

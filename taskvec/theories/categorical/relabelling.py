@@ -5,6 +5,7 @@ A head that copies labels by similarity passes too, so this tests the form of on
 """
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -79,8 +80,12 @@ def in_language_model(subject: AuditedModel) -> Relabelled:
 @torch.no_grad()
 def in_toy(toy: Trained[CategoricalConfig]) -> Relabelled:
     """One RBF block on quadrants, where the category is the quadrant."""
-    model, rng = toy.models["rbf-1"], stats.stream(toy.config.seed, "relabelling")
-    episodes = toy.config.episodes("quadrants", _PROMPTS, "relabelling")
+    # In float32, the pull of a far input rounds to exactly 0.
+    model, rng = (
+        deepcopy(toy.models["rbf-1"]).double(),
+        stats.stream(toy.config.seed, "relabelling"),
+    )
+    episodes = toy.config.episodes("quadrants", _PROMPTS, "relabelling").to(torch.float64)
     classes = rng.random((_PROMPTS, len(model.W))).argsort(1)
     query, nearby = episodes.x[:, -1], episodes.x[:, 0].abs() * episodes.x[:, -1].sign()
 

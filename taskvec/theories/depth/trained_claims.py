@@ -157,7 +157,8 @@ def _softmax_depth(toy: Toy) -> Evidence:
         losses = [prompt_losses(toy.models[rung(condition, n)], spectra, config) for n in depths]
         linear = [best_linear_loss(spectra, depth) for depth in depths]
         series.append(Series.of(f"κ = {condition:g}", depths, list(map(stats.mean, losses))))
-        series.append(Series(label="best linear", x=depths, y=linear, role="reference"))
+        label = f"best linear, κ = {condition:g}"
+        series.append(Series(label=label, x=depths, y=linear, role="reference"))
         deepest.append((losses[-1], linear[-1]))
     (easy, _), (hard, linear_hard) = deepest[0], deepest[-1]
     ratio = stats.bootstrap(np.stack([hard, easy], 1), lambda rows: np.divide(*rows.mean(0)))

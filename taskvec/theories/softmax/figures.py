@@ -40,12 +40,12 @@ def _overlay(
     ]
     series += [
         Series(
-            label="reduced dynamics",
+            label=f"{name}, reduced",
             x=limit.time[kept].tolist(),
             y=curve(limit)[kept].tolist(),
             role="reference",
         )
-        for curve in curves.values()
+        for name, curve in curves.items()
     ]
     return Chart(
         title=title,

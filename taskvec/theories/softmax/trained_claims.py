@@ -68,6 +68,8 @@ COUNT_LAW = count_law.claim(_count_response)
 
 
 def _follows_limit(toy: Toy) -> Evidence:
+    if toy.config.balanced.method != "sgd":
+        raise NotApplicable("The reduction describes plain gradient descent only.")
     limit = dynamics.balanced_phase_end(reduced(toy.config, "balanced"))
     found = dynamics.balanced_phase_end(sampled(toy, "balanced"))
     if not limit or not found:

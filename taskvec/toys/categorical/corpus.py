@@ -50,7 +50,7 @@ class TextConfig(ToyConfig):
     context: int = Field(default=32, ge=2, le=1024)
     batch: int = Field(default=16, ge=1, le=1024)
     optimization: Optimization = Optimization(
-        method="adamw", steps=1200, lr=0.01, warmup=50, schedule="cosine", clip=1, weight_decay=0.01
+        method="adamw", steps=1000, lr=0.01, warmup=50, schedule="cosine", clip=1, weight_decay=0.01
     )
 
     @field_validator("text", mode="before")

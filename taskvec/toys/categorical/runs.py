@@ -24,8 +24,8 @@ Count = Annotated[int, Field(ge=2, le=100_000)]
 
 
 class CategoricalConfig(ToyConfig):
-    """`descent` trains the step sizes. `free` trains both sides of the comparison with a free
-    layer, once for each of `free_prompts`, and `embeddings` the model that learns W."""
+    """`descent` trains the step sizes. `free` trains the free layer, once for each of
+    `free_prompts`, and `embeddings` the model that learns W."""
 
     toy: Literal["categorical"] = "categorical"
     context: int = Field(default=50, ge=1, le=MAX_CONTEXT)
@@ -100,8 +100,5 @@ def _fits(config: CategoricalConfig) -> Iterator[tuple[str, Fit]]:
 
     for count in config.free_prompts:
         free = FreeAttention(2, W, stream(config.seed, "free", count))
-        for name, model in (("free", free), ("constrained", DescentTransformer(2, W, 1))):
-            yield (
-                f"{name}-{count}",
-                fit(model, plan=config.free, count=count, batch=2 * config.batch),
-            )
+        yield f"free-{count}", fit(free, plan=config.free, count=count, batch=2 * config.batch)
+        yield f"constrained-{count}", fit(DescentTransformer(2, W, 1), count=count)

@@ -41,6 +41,8 @@ class DepthConfig(ToyConfig):
     linear: Optimization = Optimization(
         method="adam", steps=1000, lr=0.01, schedule="cosine", clip=1
     )
+    linear_two_scale: Optimization = linear.model_copy(update={"steps": 400})
+    softmax_batch: int = Field(default=32, ge=1, le=4096)
     softmax: Optimization = Optimization(
         method="adam", steps=100, lr=0.05, schedule="cosine", clip=1
     )
@@ -80,9 +82,10 @@ def fits(config: DepthConfig) -> dict[str, Fit]:
 
 def _fits(config: DepthConfig) -> Iterator[tuple[str, Fit]]:
     for tying, n_weights in zip(TYINGS, (config.depth, 1), strict=True):
-        for family, law in (("spread", config.spread), ("two-scale", config.two_scale)):
-            for name in config.names(family, tying):
-                yield name, _linear(config, name, n_weights, law)
+        for name in config.names("spread", tying):
+            yield name, _linear(config, name, n_weights, config.spread, config.linear)
+        for name in config.names("two-scale", tying):
+            yield name, _linear(config, name, n_weights, config.two_scale, config.linear_two_scale)
         for name in config.names("softmax", tying):
             steps = _small_steps(config, name, n_weights)
             yield name, _softmax(config, name, steps, config.depth, config.two_scale)
@@ -97,7 +100,7 @@ def _small_steps(config: DepthConfig, name: str, count: int) -> ndarray:
     return stream(config.seed, name, "steps").uniform(0.2, 0.8, count) / config.condition
 
 
-def _linear(config: DepthConfig, name: str, n_weights: int, law: Law) -> Fit:
+def _linear(config: DepthConfig, name: str, n_weights: int, law: Law, plan: Optimization) -> Fit:
     noise = stream(config.seed, name, "noise").standard_normal((n_weights, config.d, config.d))
     A = _small_steps(config, name, n_weights)[:, None, None] * np.eye(config.d)
     model = Restricted(torch.from_numpy(A + noise * 0.02 / config.condition), depth=config.depth)
@@ -107,7 +110,7 @@ def _linear(config: DepthConfig, name: str, n_weights: int, law: Law) -> Fit:
         return model.expected_loss(data.covariances(law(config.batch, rng), rng)).mean()
 
     # A is of order 1/κ, and Adam's updates have the size of the learning rate.
-    return Fit(model, loss, config.linear, rates={"A": 10 / config.condition})
+    return Fit(model, loss, plan, rates={"A": 10 / config.condition})
 
 
 def _softmax(config: DepthConfig, name: str, steps: ndarray, depth: int, law: Law) -> Fit:
@@ -116,7 +119,7 @@ def _softmax(config: DepthConfig, name: str, steps: ndarray, depth: int, law: La
 
     def loss(step: int) -> Tensor:
         rng = stream(config.seed, name, step)
-        tokens, labels = data.prompts(law(config.batch, rng), config.context, rng)
+        tokens, labels = data.prompts(law(config.softmax_batch, rng), config.context, rng)
         return (model.predict(tokens.float()) - labels).square().mean() / config.d
 
     return Fit(model, loss, config.softmax)

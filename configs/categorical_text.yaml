@@ -6,4 +6,4 @@ width: 48
 n_heads: 4
 context: 32
 batch: 16
-optimization: {steps: 1200, lr: 0.01}
+optimization: {steps: 1000, lr: 0.01}

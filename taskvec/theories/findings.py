@@ -25,6 +25,11 @@ class Findings(Result):
             raise unknown("claim", claim, by_id)
         return by_id[claim]
 
+    def select(self, *claims: str) -> "Findings":
+        """Only these claims, as a result that shows, plots and saves like the whole."""
+        fields = {name: getattr(self, name) for name in Findings.model_fields}
+        return Findings(**{**fields, "claims": [self[claim] for claim in claims]})
+
     @property
     def title(self) -> str:
         return f"The theories' claims on {self.subject}"
@@ -38,7 +43,11 @@ class Findings(Result):
     def sections(self) -> list[Section]:
         counts = Counter(finding.verdict for finding in self.claims)
         tally = ", ".join(f"{verdict}: {count}" for verdict, count in counts.most_common())
-        summary = Section("Verdicts", [Table(self.table), Text(f"{tally.capitalize()}.")])
+        words = [f"{tally.capitalize()}."]
+        if len(self.claims) == 1:
+            [only] = self.claims
+            words = [only.sentence, f"Statistic: {only.measures}", f"Null: {only.control}"]
+        summary = Section("Verdicts", [Table(self.table), *map(Text, words)])
         return [summary, *map(_section, self.claims)]
 
 

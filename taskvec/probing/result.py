@@ -172,7 +172,8 @@ class ProbeResult(Result):
     def _legend(self) -> str:
         supervised = [name for name, score in self.methods.items() if score.supervised]
         return (
-            "accuracy: the whole answer, with its 95% interval. labels: labelled pairs seen. "
+            "accuracy: the whole answer, with its 95% interval. first_token: the usual first token "
+            "of that answer, which a model may spell otherwise. labels: labelled pairs seen. "
             "random: accuracy with a random vector of the same norm. recovered: share of "
             "few-shot's gain over zero-shot."
         ) + (f" Trained on labels: {', '.join(supervised)}." if supervised else "")

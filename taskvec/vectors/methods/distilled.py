@@ -27,9 +27,9 @@ class Imitation:
         longest = max(len(prompter.episode((), pair).answers[0].tokens) for pair in shown)
         teachers = [prompter.prompt(pairs, x) for pairs, x in queries]
         stop = prompter.template.separator.strip(" ")[:1] or "\n"
-        answers = generate(
-            engine, prompter, teachers, max_tokens=min(longest, _LONGEST_ANSWER), stop=stop
-        )
+        # A model may spell even a one-token answer in two, as " bold" and "ly".
+        most = min(max(longest, 2), _LONGEST_ANSWER)
+        answers = generate(engine, prompter, teachers, max_tokens=most, stop=stop)
         self._engine = engine
         self._prompts = [prompter.prompt((), x) for _, x in queries]
         self._fed = [answer[:-1] for answer in answers]

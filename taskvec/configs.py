@@ -73,23 +73,27 @@ def as_yaml(settings: Settings) -> str:
 
 
 def read_yaml(path: StrPath) -> dict[str, Any]:
-    """The mapping in a YAML file, within `MAX_BYTES`, `MAX_DEPTH` and `MAX_VALUES`."""
     file = Path(path).expanduser()
     if not file.is_file():
         raise TaskvecError(f"There is no config file at {file}. Check the path.")
     try:
         with file.open("rb") as stream:
-            content = stream.read(MAX_BYTES + 1)
+            return parse_yaml(stream.read(MAX_BYTES + 1), file)
+    except OSError as error:
+        raise TaskvecError(f"Cannot read {file}: {error.strerror}.") from error
+
+
+def parse_yaml(content: bytes, source: StrPath) -> dict[str, Any]:
+    """The mapping in a YAML document, within `MAX_BYTES`, `MAX_DEPTH` and `MAX_VALUES`."""
+    try:
         if len(content) > MAX_BYTES:
             raise TaskvecError(f"it is over the limit of {MAX_BYTES // 1024} KiB")
         _check_extent(content)
         values = yaml.load(content, _Loader)
-    except OSError as error:
-        raise TaskvecError(f"Cannot read {file}: {error.strerror}.") from error
     except (yaml.YAMLError, ValueError) as error:
-        raise TaskvecError(f"Cannot read {file}: {' '.join(str(error).split())}.") from error
+        raise TaskvecError(f"Cannot read {source}: {' '.join(str(error).split())}.") from error
     if not isinstance(values, dict):
-        raise TaskvecError(f"{file} must hold settings, as lines of 'key: value'.")
+        raise TaskvecError(f"{source} must hold settings, as lines of 'key: value'.")
     return values
 
 

@@ -19,7 +19,7 @@ _SHADES = {"holds": 1.0, "inconclusive": 0.5, "fails": 0.0}
 
 
 class Compared(BaseModel):
-    """One claim, with a finding for each subject that it was put to. Its theory predicts `holds`."""
+    """One claim, with a finding for each subject that met it. Its theory predicts `holds`."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -104,7 +104,7 @@ def compare(*sources: Findings | StrPath, names: Sequence[str] | None = None) ->
     """Line up the results of `train` and `audit`, given as results or as their folders.
 
     A folder may also hold one result in each of its subfolders. Results for the same model that
-    share no claim, such as one audit for each theory, make one subject. `names` renames the sources.
+    share no claim, such as one audit for each theory, make one subject. `names` renames sources.
     """
     if names is not None and len(names) != len(sources):
         raise TaskvecError(f"There are {len(sources)} results but {len(names)} names.")
@@ -128,6 +128,8 @@ def compare(*sources: Findings | StrPath, names: Sequence[str] | None = None) ->
         Compared(theory=theory, id=id, prediction=next(iter(own.values())).sentence, findings=own)
         for (theory, id), own in by_claim.items()
     ]
+    theories = [theory for theory, _ in by_claim]
+    claims.sort(key=lambda claim: theories.index(claim.theory))
     return Comparison(subjects=list(subjects), claims=claims)
 
 
@@ -149,10 +151,15 @@ def _labels(name: str, place: str) -> Iterator[str]:
     yield from (f"{name} ({number})" for number in range(2, 2**31))
 
 
+def _identity(findings: Findings) -> tuple[str, object]:
+    """The weights are told by their fingerprint: two revisions may hold the same ones."""
+    return findings.subject, findings.model and findings.model.model_dump(exclude={"revision"})
+
+
 def _joins(findings: Findings, earlier: Sequence[Findings]) -> bool:
     own = {(claim.theory, claim.id) for claim in findings.claims}
     return all(
-        (other.subject, other.model) == (findings.subject, findings.model)
+        _identity(other) == _identity(findings)
         and own.isdisjoint((claim.theory, claim.id) for claim in other.claims)
         for other in earlier
     )
@@ -160,7 +167,7 @@ def _joins(findings: Findings, earlier: Sequence[Findings]) -> bool:
 
 def _cell(finding: Finding | None) -> str | None:
     if finding is None or finding.statistic is None:
-        return finding and finding.verdict
+        return finding.verdict if finding else None
     return f"{finding.verdict} {finding.statistic:.2g}"
 
 
@@ -182,7 +189,8 @@ def _grid(claims: Sequence[Compared], subjects: Sequence[str]) -> Heatmap:
         title="Verdicts beside the theory's prediction",
         x_label="",
         y_label="",
-        value_label="1 holds, 0.5 inconclusive, 0 fails; grey does not apply",
+        value_label="? is inconclusive; grey is not run or not applicable",
+        words={1.0: "holds", 0.5: "?", 0.0: "fails"},
         values=[[1.0, *(_SHADES.get(own.get(name, "")) for name in names)] for own in verdicts],
         rows=[claim.id for claim in claims],
         columns=["prediction", *names],

@@ -1,4 +1,4 @@
-"""The facts toy, with the claims that are checked on it: its own, then the concept theory's audit."""
+"""The facts toy, with its own claims and then those of the concept theory's audit."""
 
 from dataclasses import replace
 from shutil import rmtree

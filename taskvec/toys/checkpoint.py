@@ -8,7 +8,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from taskvec.configs import as_yaml
+from taskvec.configs import as_yaml, parse_yaml, validated
 from taskvec.errors import TaskvecError
 from taskvec.toys.config import FORMAT_VERSION, ToyConfig
 from taskvec.toys.toy import History, Weights
@@ -75,7 +75,11 @@ class Checkpoint:
             ) from error
         if version > FORMAT_VERSION:
             raise TaskvecError(f"{path} needs a newer taskvec. Upgrade to read it.")
-        if made_with != as_yaml(config):
+        # Compared as settings, not as text, so that a key added since then takes its default.
+        if (
+            validated(parse_yaml(made_with.encode(), path), type(config), source=str(path))
+            != config
+        ):
             raise TaskvecError(
                 f"{path} was trained with other settings. Restore them, choose another folder, "
                 "or start again with --overwrite."

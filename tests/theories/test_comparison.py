@@ -1,7 +1,7 @@
 import pytest
 
 from taskvec.errors import TaskvecError
-from taskvec.results import Chart, Heatmap
+from taskvec.results import Chart, Heatmap, ModelInfo
 from taskvec.theories.claim import Finding
 from taskvec.theories.comparison import Comparison, compare
 from taskvec.theories.findings import Findings
@@ -81,3 +81,14 @@ def test_too_few_subjects_or_something_else_is_refused(tmp_path):
     ]:
         with pytest.raises(TaskvecError, match=message):
             compare(*sources)
+
+
+@pytest.mark.parametrize(("weights", "subjects"), [((1.0,), 2), ((2.0,), 3)])
+def test_audits_join_by_their_weights_and_not_by_their_revision(weights, subjects):
+    def audit(theory, **fields):
+        model = ModelInfo(name="lm", n_layers=1, d_model=2, **fields)
+        return findings("lm", theory, a="holds").model_copy(update={"model": model})
+
+    first = audit("concepts", fingerprint=(1.0,))
+    second = audit("depth", fingerprint=weights, revision="abc")
+    assert len(compare(findings("toy", a="holds"), first, second).subjects) == subjects

@@ -36,6 +36,9 @@ class Schedule(Settings):
     optimization: Optimization = Optimization(steps=250, lr=2.0, weight_decay=1e-4)  # η, λ
     samples: Samples = 1024  # N
     fresh: bool = False
+    sharpness: float = Field(
+        default=1.0, gt=0, le=1e6
+    )  # β, which multiplies the logits in the loss
     value_rate: Rate = 0.05  # q, the learning rate of W_V as a multiple of η
     attention_rate: Rate = 1.0  # the same for W_Q and W_K
     value_scale: float = Field(default=0.01, gt=0, le=100)  # σ_1

@@ -87,7 +87,7 @@ def _gradients(A: Tensor, W_V: Tensor, U: Tensor, batch: Batch) -> tuple[Tensor,
     n, pattern, mixed, length = retrieve(A, W_V, batch)
     targets = batch.targets[..., None]
     probabilities = ((n + batch.query) @ U.mT).softmax(-1)
-    right = probabilities.gather(-1, targets)
+    right = probabilities.gather(-1, targets).clamp_(min=torch.finfo(n.dtype).tiny)
     d_n = probabilities.scatter_(-1, targets, right - 1) @ U
     along = (d_n * n).sum(-1, keepdim=True)
     d_output = d_n.addcmul_(n, along, value=-1).div_(length * n.shape[1])

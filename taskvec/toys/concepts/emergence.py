@@ -42,13 +42,8 @@ class EmbeddedReplicas(Replicas):
         self.W_E = nn.Parameter(normalize(torch.stack(rows), dim=-1))
 
     def __getitem__(self, replica: int) -> "ConceptModel":
-        return self.hooked(replica, self.learned(replica))
-
-    def learned(self, replica: int) -> Vocabulary:
-        """One replica's embeddings as they are now."""
-        labels, words, tasks, fillers = (part[replica].detach().clone() for part in self.parts())
-        concepts = normalize(words - words.mean(1, keepdim=True), dim=-1)
-        return Vocabulary(labels, words, tasks, fillers, concepts, fillers[:0])
+        labels, words, tasks, fillers = (part[replica] for part in self.parts())
+        return self.hooked(replica, Vocabulary.measured(words, labels, tasks, fillers))
 
     def parts(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The rows of labels, words, task tokens and fillers."""

@@ -81,7 +81,7 @@ def retrieval_fit(
         batch = draw(distribution, schedule.samples, "train", step) if schedule.fresh else fixed()
         if step == last:
             fixed.cache_clear()
-        return summed_loss(model.A, model.W_V, dictionary, batch)
+        return summed_loss(model.A, model.W_V, schedule.sharpness * dictionary, batch)
 
     attention = schedule.attention_rate
     return Fit(

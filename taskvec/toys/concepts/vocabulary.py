@@ -39,6 +39,22 @@ class Vocabulary:
         labels, words = a[:, None] + signed, WORD_SHARE * a[:, None] + signed
         return cls(labels, words, a, fillers, signed, signed.flatten(0, 1))
 
+    @classmethod
+    def measured(
+        cls,
+        words: Float[Tensor, "task pair d"],
+        labels: Float[Tensor, "task pair d"],
+        tasks: Float[Tensor, "task d"],
+        fillers: Float[Tensor, "filler d"],
+    ) -> Self:
+        """Any rows, such as a language model's, at unit length. A pair's low-level concept is
+        what sets its word apart from the task's other words."""
+        words, labels, tasks, fillers = (
+            normalize(rows.detach().float(), dim=-1) for rows in (words, labels, tasks, fillers)
+        )
+        concepts = normalize(words - words.mean(1, keepdim=True), dim=-1)
+        return cls(labels, words, tasks, fillers, concepts, fillers[:0])
+
     @cached_property
     def tokens(self) -> Float[Tensor, "token d"]:
         pairs = [self.labels.flatten(0, 1), self.words.flatten(0, 1)]

@@ -21,7 +21,7 @@ from taskvec.theories.concepts.statistics import (
     task_vectors,
     words_and_labels,
 )
-from taskvec.theories.concepts.statistics.estimates import require
+from taskvec.theories.concepts.statistics.estimates import Layers, require
 from taskvec.theories.concepts.toy.replicas import (
     TRAINED_ON,
     Concepts,
@@ -125,7 +125,8 @@ def _swaps(replica: Replica) -> composition.Swaps:
         "attention_other_query": attention.roll(1, 1) + words,
         "rest_other_query": attention + words.roll(1, 1),
     }
-    return composition.Swaps(**{key: _given(replica, x)[1][:, None] for key, x in states.items()})
+    probabilities = {key: _given(replica, x)[1][:, None] for key, x in states.items()}
+    return composition.Swaps(**probabilities, layers=Layers())
 
 
 def _shifts(replica: Replica) -> behaviour.Shifts:

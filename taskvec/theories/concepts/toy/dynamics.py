@@ -104,9 +104,7 @@ def _no_transfer(trained: Concepts) -> Evidence:
         if (regime.start, regime.distribution) == ("random", "qa")
     ]
     if not histories:
-        raise NotApplicable(
-            "It needs embeddings that are learned on questions, from a random start."
-        )
+        raise NotApplicable("It needs embeddings learned on questions, from a random start.")
     errors, questions, cosines = (
         np.array([history[name][-1] for history in histories])
         for name in ("error", "question_error", "task_token_cosine")

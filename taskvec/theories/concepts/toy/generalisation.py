@@ -160,7 +160,7 @@ CLAIMS = (
     Claim(
         id="context-resolves-polysemy",
         theory=THEORY,
-        sentence="When words also belong to other tasks, enough demonstrations settle which is meant.",
+        sentence="When words belong to several tasks, enough demonstrations settle which is meant.",
         measures=f"{POLYSEMY_SHOTS[-1]}-shot error, each other sense present with p = {POLYSEMY}",
         control=f"the {POLYSEMY_SHOTS[0]}-shot error",
         rule=f"The mean over the replicas is at most {POLYSEMY_ERROR}.",

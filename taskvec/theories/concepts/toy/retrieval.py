@@ -10,6 +10,7 @@ import numpy as np
 
 from taskvec.geometry import cosine
 from taskvec.results import Chart
+from taskvec.stats import Estimate
 from taskvec.theories.claim import Claim, Evidence
 from taskvec.theories.concepts.statistics.estimates import THEORY, bars
 from taskvec.theories.concepts.toy.replicas import (
@@ -91,14 +92,14 @@ def _cosines(replica: Replica) -> tuple[float, float]:
 
 def _trained_geometry(trained: Concepts) -> Evidence:
     history_of(trained, "qa")
-    found = {
+    found: dict[str, np.ndarray] = {
         name: np.array([_cosines(replica) for replica in replicas_of(trained, name)]).T
         for name in trained.config.distributions
     }
     labels, words = ({name: both[i] for name, both in found.items()} for i in (0, 1))
     verdict, note = judged({name: WORD_COSINE[name] for name in words}, words)
 
-    def named(values: Mapping[str, np.ndarray]) -> dict:
+    def named(values: Mapping[str, np.ndarray]) -> dict[str, Estimate]:
         return {TRAINED_ON[name]: over_replicas(own, -1, 1) for name, own in values.items()}
 
     chart = bars(
@@ -154,7 +155,7 @@ CLAIMS = (
     Claim(
         id="only-questions-spare-the-word",
         theory=THEORY,
-        sentence="Only after training on questions is the retrieved vector far from the query word.",
+        sentence="Only training on questions keeps the retrieved vector far from the query word.",
         measures="cosine of n with the query word, after training on questions",
         control="the same after training on word-label prompts",
         rule=rule(WORD_COSINE),

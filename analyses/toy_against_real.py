@@ -24,7 +24,7 @@ for toy, folder in study.toys.items():
     if not (folder / RESULT_FILE).exists():
         tv.train(toy, out=folder, **study.base)
 folders = [*study.toys.values(), *study.audits]
-names = [f"{folder.name} toy" for folder in study.toys.values()] + [x.name for x in study.audits]
+names = [f"{Path(toy).stem} toy" for toy in study.toys] + [x.name for x in study.audits]
 comparison = tv.compare(*folders, names=names)
 comparison.save(study.out, overwrite=True)
 study.save_figure("toy-against-real", comparison.charts[0])

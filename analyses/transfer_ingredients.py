@@ -32,6 +32,7 @@ for number, (name, changes) in enumerate(study.recipes.items()):
                 "1-shot": accuracy[1],
                 "few-shot": accuracy[-1],
                 "right relation": history["right_relation_by_shots"][-1, -1],
+                "name·labels": history["task_token_cosine"][-1].item(),
             }
         )
 table = pd.DataFrame(rows)

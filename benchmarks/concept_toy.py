@@ -2,7 +2,9 @@
 
     python benchmarks/concept_toy.py [STEPS]
 
-Both sides get the same prompts and starting weights. Times are CPU seconds on one thread.
+Both sides get the same prompts and starting weights. Times are CPU seconds on one thread. The last
+columns are the largest differences in a weight and in the error: from the plain runs, and, to show
+what rounding alone does, from a run whose starting W_V is changed in its last bit.
 """
 
 import sys
@@ -52,18 +54,24 @@ def main(steps: int = 250) -> None:
     torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports torch's compiler
     schedule = {"optimization": {"steps": steps}, "measure_every": steps}
     config = ConceptsConfig(training=schedule, growth=None, emergence=None)
-    totals = torch.zeros(2)
-    print("trained on   plain s  taskvec s  speed-up  largest difference: weights, error")
+    totals, nudged = torch.zeros(2), fits(config)
+    print("trained on   plain s  taskvec s  speed-up  from plain       from itself, nudged")
     for name, fit in fits(config).items():
         began = time.process_time()
         plain = [plain_run(config, name, fit.model, replica) for replica in range(config.replicas)]
         between = time.process_time()
         errors = run(fit, config, name)["error"][-1]
         slow, fast = between - began, time.process_time() - between
-        theirs = torch.stack([torch.stack(weights) for weights, _ in plain], dim=1)
-        apart = (torch.stack(list(fit.model.parameters())) - theirs).abs().max().item()
-        gap = abs(errors - [error for _, error in plain]).max()
-        print(f"{name:11} {slow:8.1f} {fast:10.1f} {slow / fast:9.1f}  {apart:.1e}, {gap:.3f}")
+        twin = nudged[name]
+        twin.model.W_V.data.mul_(1 + torch.finfo().eps)
+        twin_errors = run(twin, config, name)["error"][-1]
+        ours = torch.stack(list(fit.model.parameters()))
+        others = [
+            (torch.stack([torch.stack(x) for x, _ in plain], dim=1), [error for _, error in plain]),
+            (torch.stack(list(twin.model.parameters())), twin_errors),
+        ]
+        gaps = [f"{(ours - W).abs().max():.1e}, {abs(errors - x).max():.3f}" for W, x in others]
+        print(f"{name:11} {slow:8.1f} {fast:10.1f} {slow / fast:9.1f}  {'   '.join(gaps)}")
         totals += torch.tensor([slow, fast])
     print(f"{'all':11} {totals[0]:8.1f} {totals[1]:10.1f} {totals[0] / totals[1]:9.1f}")
 

@@ -5,4 +5,5 @@ shots: 3
 prefix: 4
 mix: {pairs: 0, questions: 0, dialogues: 16}
 geometry: theory
+embedding_rate: 0
 optimization: {steps: 300}

@@ -4,6 +4,9 @@ base: {seed: 0}
 toys:
   concepts: runs/concepts
   facts: runs/facts
+  softmax: runs/softmax-claims/gradient-descent-0
+  depth: runs/depth-claims/default-0
+  categorical: runs/categorical-claims/default-0
 audits:
   - runs/audits/gpt2
   - runs/audits/pythia-410m

@@ -137,7 +137,7 @@ CLAIMS = (
     Claim(
         id="rates-set-the-order",
         theory=THEORY,
-        sentence="With learned embeddings, the rates decide whether geometry or retrieval is first.",
+        sentence="With learned embeddings, the rates decide if geometry or retrieval is first.",
         measures="steps by which retrieval comes before geometry, with slow embeddings",
         control="the same with slow values",
         rule="On every replica, the statistic is above 0 and the null is below 0.",

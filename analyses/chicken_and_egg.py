@@ -14,7 +14,6 @@ import taskvec as tv
 from taskvec.results import Chart, Series
 from taskvec.theories.concepts.toy.dynamics import onset
 from taskvec.theories.concepts.toy.replicas import curve
-from taskvec.theories.training import fit_toy
 from taskvec.toys.facts.fits import export
 from taskvec.toys.facts.world import World
 
@@ -34,7 +33,7 @@ def halfway(steps: list[int], values: np.ndarray) -> float:
 
 study = read_study("configs/chicken_and_egg.yaml", Order)
 
-trained = fit_toy(study.base, out=study.out / "concepts")
+trained = study.train({"concepts": {}})["concepts", 0].trained
 histories = {name.removeprefix("emergence-"): own for name, own in trained.history.items()}
 finals = ["shared_concept", "task_token_cosine", "question_error", "error"]
 concepts = pd.concat(
@@ -59,12 +58,13 @@ title = "The concept model with learned embeddings"
 chart = Chart(title=title, x_label="step", y_label="cosine", series=series, log_x=True)
 study.save_figure("order-concepts", chart)
 
+rates = {f"rate {rate:g}": {"embedding_rate": rate} for rate in study.embedding_rates}
+runs = study.train(rates, study.seeds, base=study.facts)
 onsets, audits, series = [], [], []
 for rate in study.embedding_rates:
     curves = []
     for seed in study.seeds:
-        folder = study.out / f"facts-rate-{rate:g}-seed-{seed}"
-        trained = fit_toy(study.facts, out=folder, seed=seed, embedding_rate=rate)
+        trained = runs[f"rate {rate:g}", seed].trained
         history = trained.history["decoder"]
         geometry, retrieval = (
             history["label_task_cosine"],

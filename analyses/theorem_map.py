@@ -10,7 +10,6 @@ from toy_study import Study, read_study, show
 
 from taskvec.results import Chart, Heatmap, Series
 from taskvec.theories.concepts.toy.replicas import TRAINED_ON, curve, over_replicas
-from taskvec.theories.training import fit_toy
 
 
 class Map(Study):
@@ -21,10 +20,7 @@ class Map(Study):
 
 
 study = read_study("configs/theorem_map.yaml", Map)
-runs = {
-    name: fit_toy(study.base, out=study.out / f"variation-{number}", **changes)
-    for number, (name, changes) in enumerate(study.variations.items())
-}
+runs = {name: run for (name, _), run in study.train(study.variations).items()}
 table = pd.DataFrame(
     {"variation": name, "trained on": kind, "step": step, "error": error, "|n·b|": leak}
     for name, trained in runs.items()

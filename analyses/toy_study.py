@@ -1,12 +1,14 @@
 """What the studies of toys share: their config, and where their tables and figures go."""
 
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
 
-from taskvec.configs import Settings, read_config
+import taskvec as tv
+from taskvec.configs import Settings, merged, read_config
 from taskvec.report.figures import draw
 from taskvec.results import Chart, Heatmap
 from taskvec.storage import write_whole
@@ -18,6 +20,21 @@ class Study(Settings):
     out: Path
     figures: Path = Path("docs/figures")
     base: dict[str, Any]
+
+    def train(
+        self,
+        variations: Mapping[str, Mapping[str, Any]],
+        seeds: Sequence[int] = (0,),
+        *,
+        base: Mapping[str, Any] | None = None,
+        skip_claims: bool = True,
+    ) -> dict[tuple[str, int], tv.Training]:
+        """Each variation of `base` on each seed, as a sweep, which keeps finished runs."""
+        toys = [
+            {**merged(base or self.base, own), "label": name} for name, own in variations.items()
+        ]
+        sweep = tv.sweep({"toys": toys, "seeds": seeds, "skip_claims": skip_claims}, out=self.out)
+        return {(n, seed): sweep.open(model=n, seed=seed) for n in variations for seed in seeds}
 
     def save_table(self, name: str, table: pd.DataFrame) -> None:
         write_whole(self.out / f"{name}.csv", table.to_csv(index=False))

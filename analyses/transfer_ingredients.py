@@ -9,7 +9,6 @@ import pandas as pd
 from toy_study import Study, read_study, show
 
 from taskvec.results import Chart, Series
-from taskvec.theories.training import fit_toy
 
 
 class Ingredients(Study):
@@ -19,22 +18,20 @@ class Ingredients(Study):
 
 study = read_study("configs/transfer_ingredients.yaml", Ingredients)
 rows = []
-for number, (name, changes) in enumerate(study.recipes.items()):
-    for seed in study.seeds:
-        folder = study.out / f"recipe-{number}-seed-{seed}"
-        history = fit_toy(study.base, out=folder, seed=seed, **changes).history["decoder"]
-        accuracy = history["accuracy_by_shots"][-1]
-        rows.append(
-            {
-                "recipe": name,
-                "questions": history["question_accuracy"][-1].item(),
-                "zero-shot": accuracy[0],
-                "1-shot": accuracy[1],
-                "few-shot": accuracy[-1],
-                "right relation": history["right_relation_by_shots"][-1, -1],
-                "name·labels": history["task_token_cosine"][-1].item(),
-            }
-        )
+for (name, _), run in study.train(study.recipes, study.seeds).items():
+    history = run.history["decoder"]
+    accuracy = history["accuracy_by_shots"][-1]
+    rows.append(
+        {
+            "recipe": name,
+            "questions": history["question_accuracy"][-1].item(),
+            "zero-shot": accuracy[0],
+            "1-shot": accuracy[1],
+            "few-shot": accuracy[-1],
+            "right relation": history["right_relation_by_shots"][-1, -1],
+            "name·labels": history["task_token_cosine"][-1].item(),
+        }
+    )
 table = pd.DataFrame(rows)
 study.save_table("seeds", table)
 show(table, ["recipe"])

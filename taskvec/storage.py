@@ -1,7 +1,9 @@
 """Writing files so that each appears whole or not at all, and nothing is replaced unasked."""
 
+import json
 import os
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 from taskvec.errors import TaskvecError
@@ -41,6 +43,17 @@ def result_folder(path: StrPath, *, overwrite: bool = False) -> Path:
     if not overwrite and (folder / RESULT_FILE).exists():
         raise _taken(folder / RESULT_FILE)
     return folder
+
+
+def discard_result(folder: Path) -> None:
+    """Remove a result and the files that it lists, so that none passes for part of the next."""
+    record, listed = folder / RESULT_FILE, []
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        listed = [folder / name for name in json.loads(record.read_bytes())["files"]]
+    # result.json vouches for the files beside it, so it goes first.
+    for path in (record, *listed):
+        if path.is_file() and path.parent.resolve().is_relative_to(folder.resolve()):
+            path.unlink()
 
 
 def _taken(path: Path) -> TaskvecError:

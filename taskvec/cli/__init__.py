@@ -1,5 +1,6 @@
 """The `taskvec` command. Each command imports what it needs late, so that `--help` is quick."""
 
+import os
 import sys
 import warnings
 
@@ -31,6 +32,8 @@ for command in (
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    if not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
         app()
     except TaskvecError as error:

@@ -55,12 +55,8 @@ def destination(out: Path | None, overwrite: bool, *words: str) -> Path:
 
 def load_model(name: str, **options: Any) -> Any:
     print(f"Loading {name}", file=sys.stderr)
-    from transformers.utils import logging
-
     from taskvec.engine import load
 
-    if not sys.stderr.isatty():
-        logging.disable_progress_bar()
     return load(name, **options)
 
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import to_json
 
 from taskvec.errors import TaskvecError
 from taskvec.results.blocks import Chart, Heatmap, Section
-from taskvec.storage import RESULT_FILE, StrPath, result_folder, write_whole
+from taskvec.storage import RESULT_FILE, StrPath, discard_result, result_folder, write_whole
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -98,11 +99,13 @@ class Result(BaseModel):
         files = {**self.attachments(), "report.html": page(self).encode()}
         if not overwrite and (taken := [name for name in files if (folder / name).exists()]):
             raise TaskvecError(f"{folder} already holds {taken[0]}. Choose another folder.")
-        # result.json goes last, and an older one first, so that it vouches for the files beside it.
-        (folder / RESULT_FILE).unlink(missing_ok=True)
-        for name, content in files.items():
+        record = {**self.model_dump(mode="json"), "files": list(files)}
+        discard_result(folder)
+        for name, content in {
+            **files,
+            RESULT_FILE: to_json(record, indent=1, inf_nan_mode="null"),
+        }.items():
             write_whole(folder / name, content)
-        write_whole(folder / RESULT_FILE, self.model_dump_json(indent=1))
         return folder
 
     @classmethod

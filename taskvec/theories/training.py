@@ -15,7 +15,7 @@ from taskvec.configs import as_yaml, merged, read_yaml, validated
 from taskvec.errors import TaskvecError, unknown
 from taskvec.progress import track
 from taskvec.results import Section
-from taskvec.storage import RESULT_FILE, StrPath, result_folder, write_whole
+from taskvec.storage import StrPath, discard_result, result_folder, write_whole
 from taskvec.theories.findings import Findings
 from taskvec.toys.checkpoint import FOLDER, Checkpoint, checkpoint_file
 from taskvec.toys.config import ToyConfig
@@ -175,8 +175,9 @@ def _reserved(out: StrPath, config: ToyConfig, *, overwrite: bool) -> Iterator[P
         raise TaskvecError(f"Cannot write in {folder / FOLDER}: {error.strerror}.") from error
     with lock:
         if overwrite:
-            earlier = marker.parent.glob("*.safetensors") if marker.exists() else ()
-            for path in (folder / RESULT_FILE, *earlier):
+            checkpoints = list(marker.parent.glob("*.safetensors")) if marker.exists() else []
+            discard_result(folder)
+            for path in checkpoints:
                 path.unlink(missing_ok=True)
         elif marker.exists() and toy_config(marker) != config:
             raise TaskvecError(

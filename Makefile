@@ -15,6 +15,9 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+notebooks: .venv/installed
+	PATH="$(abspath $(BIN)):$$PATH" python scripts/run_notebooks.py
+
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.speedups
 	$(BIN)/python -m benchmarks.features

@@ -6,6 +6,7 @@ embedding less the mean embedding. Both models tie the unembedding to the embedd
 """
 
 import math
+from typing import cast
 
 import torch
 from jaxtyping import Float, Int
@@ -68,7 +69,8 @@ class TextModel(HookedRootModule):
         }
 
     def forward(self, tokens: Int[Tensor, "batch pos"]) -> Float[Tensor, "batch pos vocab"]:
-        (block,), length, width = self.blocks, tokens.shape[1], self.cfg.d_model
+        block = cast(AttentionBlock, self.blocks[0])
+        length, width = tokens.shape[1], self.cfg.d_model
         if length > self.context:
             raise TaskvecError(f"{length} tokens do not fit the model's context of {self.context}.")
         embedded = nn.functional.embedding(tokens, self.W_E)

@@ -1,18 +1,12 @@
 """Which of a toy's claims survive other seeds and settings?
 
 python analyses/toy_claims.py [configs/softmax_claims.yaml]
-
-A run that is already in OUT is kept; delete its folder to train it again.
 """
 
-import time
 from typing import Any
 
 import pandas as pd
 from toy_study import Study, read_study
-
-import taskvec as tv
-from taskvec.storage import RESULT_FILE
 
 
 class Replication(Study):
@@ -21,25 +15,13 @@ class Replication(Study):
     charts: dict[str, str]  # file names, and the titles of the first run's charts to save there
 
 
-def trained(study: Replication, variation: str, seed: int) -> tv.Training:
-    folder = study.out / f"{variation}-{seed}".replace(" ", "-")
-    if (folder / RESULT_FILE).exists():
-        return tv.Training.load(folder)
-    start = time.process_time()
-    result = tv.train(study.base, seed=seed, out=folder, **study.variations[variation])
-    print(f"{folder}: {time.process_time() - start:.0f} CPU seconds", flush=True)
-    return result
-
-
 def summary(runs: pd.DataFrame) -> str:
     holds = f"{(runs.verdict == 'holds').sum()} of {len(runs)}"
     return f"{holds}: {runs.statistic.min():.3g} to {runs.statistic.max():.3g}"
 
 
 study = read_study("configs/softmax_claims.yaml", Replication)
-runs = {
-    (name, seed): trained(study, name, seed) for name in study.variations for seed in study.seeds
-}
+runs = study.train(study.variations, study.seeds, skip_claims=False)
 table = pd.concat(run.table.assign(variation=name, seed=seed) for (name, seed), run in runs.items())
 study.save_table("claims", table)
 print("Seeds on which each claim holds, and the range of its statistic")

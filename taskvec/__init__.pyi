@@ -20,6 +20,8 @@ from .tasks import builtin_names as builtin_names
 from .tasks.concepts import Hierarchy as Hierarchy
 from .tasks.concepts import load_concept as load_concept
 from .theories.audit import audit as audit
+from .theories.comparison import Comparison as Comparison
+from .theories.comparison import compare as compare
 from .theories.concepts.probes import LayerProbes as LayerProbes
 from .theories.concepts.probes import probe_concept as probe_concept
 from .theories.concepts.probes import probe_tasks as probe_tasks
@@ -27,8 +29,6 @@ from .theories.concepts.steering import Steering as Steering
 from .theories.concepts.steering import concept_vector as concept_vector
 from .theories.concepts.steering import steer as steer
 from .theories.concepts.vocabulary import Vocabulary as Vocabulary
-from .theories.comparison import Comparison as Comparison
-from .theories.comparison import compare as compare
 from .theories.findings import Findings as Findings
 from .theories.training import Training as Training
 from .theories.training import fit_toy as fit_toy

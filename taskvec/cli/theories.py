@@ -64,7 +64,8 @@ def train(
         str,
         Argument(
             metavar="TOY_OR_CONFIG",
-            help="concepts, facts, softmax, depth, categorical, or a YAML file.",
+            help="concepts, facts, softmax, depth, categorical, or a YAML file (as for the "
+            "toy categorical-text).",
         ),
     ],
     seed: Annotated[int | None, Option(help="[default: the config's]")] = None,

@@ -1,5 +1,6 @@
 """Loading a causal language model, and telling one model from another."""
 
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from taskvec.errors import TaskvecError, unknown
 from taskvec.results import ModelInfo
 from taskvec.storage import StrPath
 
+_SAMPLED_PER_WEIGHT = 256
 _DTYPES = {name: getattr(torch, name) for name in ("float32", "bfloat16", "float16", "float64")}
 
 
@@ -110,13 +112,10 @@ def _cause(error: BaseException) -> str:
 
 
 def identify(model: Model) -> ModelInfo:
-    """The model's name, shape and a sample of its weights, which a change of dtype barely moves."""
+    """The model's name and shape, and checksums of a sample of every one of its weights."""
     network = Network(model)
-    matrices = [p.detach() for p in network.core.parameters() if p.ndim > 1 and not p.is_meta]
-    sample = []
-    for matrix in (matrices[i * (len(matrices) - 1) // 15] for i in range(16 * bool(matrices))):
-        places = torch.arange(1, 5) * 2654435761 % matrix.numel()
-        sample += matrix[torch.unravel_index(places, matrix.shape)].float().tolist()
+    sample = torch.cat([torch.empty(0), *map(_sampled, network.core.parameters())])
+    rounded = (sample.to(dtype).float() for dtype in (torch.float32, torch.bfloat16, torch.float16))
     return ModelInfo(
         name=getattr(model.cfg, "model_name", None) or type(model).__name__,
         revision=getattr(model.cfg, "revision", None),
@@ -124,14 +123,22 @@ def identify(model: Model) -> ModelInfo:
         d_model=network.d_model,
         dtype=str(network.dtype).removeprefix("torch."),
         compatibility_mode=bool(getattr(model, "compatibility_mode", False)),
-        fingerprint=tuple(sample),
+        fingerprint=tuple(zlib.crc32(values.numpy()) for values in rounded),
+    )
+
+
+def _sampled(weight: torch.Tensor) -> torch.Tensor:
+    if weight.is_meta or not weight.numel():
+        return torch.empty(0)
+    places = torch.arange(_SAMPLED_PER_WEIGHT) * 2654435761 % weight.numel()
+    return (
+        torch.atleast_1d(weight.detach())[torch.unravel_index(places, weight.shape or (1,))]
+        .cpu()
+        .float()
     )
 
 
 def same_weights(a: ModelInfo, b: ModelInfo) -> bool:
-    """Whether two samples of weights differ by no more than the coarser dtype's rounding."""
-    if len(a.fingerprint) != len(b.fingerprint):
-        return False
-    rounding = max(torch.finfo(getattr(torch, info.dtype)).eps for info in (a, b))
-    samples = torch.tensor([a.fingerprint, b.fingerprint])
-    return torch.allclose(samples[0], samples[1], rtol=max(rounding, 1e-5), atol=1e-7)
+    """Whether the weights agree, after rounding if either model is in half precision."""
+    agree = [x == y for x, y in zip(a.fingerprint, b.fingerprint, strict=False)]
+    return any(agree if {a.dtype, b.dtype} & {"bfloat16", "float16"} else agree[:1])

@@ -47,7 +47,7 @@ def _facts(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
         value = dict(enumerate(value))
     if isinstance(value, Mapping):
         for key, inner in value.items():
-            # A model's fingerprint is a sample of its weights, which tells a reader nothing.
+            # A model's fingerprint is a few checksums, which tell a reader nothing.
             if key != "fingerprint" or isinstance(inner, str):
                 yield from _facts(inner, f"{name}.{key}" if name else str(key))
     else:

@@ -22,7 +22,10 @@ MAX_VALUES = 5_000_000  # The parser itself stops at 200 levels of nesting.
 
 
 class ModelInfo(BaseModel):
-    """Which model a number came from. `fingerprint` is a sample of its weights."""
+    """Which model a number came from.
+
+    `fingerprint` has checksums of sampled weights: as they are, in bfloat16, and in float16.
+    """
 
     model_config = ConfigDict(frozen=True)
 
@@ -32,7 +35,7 @@ class ModelInfo(BaseModel):
     d_model: int
     dtype: str = "float32"
     compatibility_mode: bool = False
-    fingerprint: tuple[float, ...] = Field(default=(), repr=False)
+    fingerprint: tuple[int, ...] = Field(default=(), repr=False)
 
 
 def _versions() -> dict[str, str]:

@@ -59,3 +59,13 @@ def test_a_device_map_gives_the_same_numbers(tiny, tiny_folder):
     requests = [Request((3, 4, 5)), Request((3, 4, 6, 7))]
     mapped = Engine(load(tiny_folder(), device_map={"": "cpu"})).log_probs(requests)
     assert torch.allclose(mapped, Engine(tiny()).log_probs(requests), atol=1e-5)
+
+
+def test_a_change_to_any_one_weight_makes_another_model(tiny_folder):
+    model = load(tiny_folder(), device="cpu")
+    own = identify(model)
+    for weight in model.original_model.parameters():
+        before = weight.data
+        weight.data = before * 1.001
+        assert not same_weights(own, identify(model))
+        weight.data = before

@@ -73,6 +73,6 @@ class Sample(Result):
 
 
 def sample(words="walk"):
-    model = ModelInfo(name=f"model {words}", n_layers=12, d_model=768, fingerprint=(0.123456,))
+    model = ModelInfo(name=f"model {words}", n_layers=12, d_model=768, fingerprint=(123456,))
     settings = {f"key {words}": f"setting {words}", "optimizer": {"rate": 0.00012345}}
     return Sample(words=words, settings=settings, model=model)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
+from nbclient.exceptions import CellExecutionError
 
 
 def main() -> None:
@@ -21,7 +22,14 @@ def main() -> None:
         notebook, start = nbformat.read(path, as_version=4), time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:
             resources = {"metadata": {"path": folder}}
-            NotebookClient(notebook, record_timing=False, resources=resources).execute()
+            try:
+                NotebookClient(notebook, record_timing=False, resources=resources).execute()
+            except CellExecutionError as error:
+                # Only GPT-2 itself is sure to download.
+                if "Cannot load the model 'openai-community/gpt2-medium'" not in error.evalue:
+                    raise
+                print(f"{path}: SKIPPED. {error.evalue}")
+                continue
         print(f"{path}: {time.perf_counter() - start:.0f} s", flush=True)
         if arguments.save:
             for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):

@@ -123,7 +123,7 @@ def identify(model: Model) -> ModelInfo:
         d_model=network.d_model,
         dtype=str(network.dtype).removeprefix("torch."),
         compatibility_mode=bool(getattr(model, "compatibility_mode", False)),
-        fingerprint=tuple(zlib.crc32(values.numpy()) for values in rounded),
+        fingerprint=tuple(zlib.crc32(values.numpy().data) for values in rounded),
     )
 
 

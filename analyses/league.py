@@ -26,8 +26,9 @@ had no part in that.
 
 A task's row has whole-answer test accuracy with its 95% interval. The means below it cover the
 tasks where few-shot beats the baselines; † marks the others. *Shortfall* is how far a method stays
-under few-shot, and 0 where it is above. *Seconds* are medians of wall time on one busy CPU thread,
-and `state`, which runs first, pays for the shared few-shot prompts."""
+under few-shot, and 0 where it is above. *Seconds* are medians of wall time on an AMD EPYC core that
+was shared with other jobs, so compare them only with each other. `state`, which runs first, pays for
+the shared few-shot prompts."""
 
 
 class Config(Settings):
@@ -112,6 +113,8 @@ def main() -> None:
     rows = [[title, *row.values()] for title, row in summary.items()]
     parts = [OPENING.format(seed=config.seed), markdown(["", *columns], rows)]
     parts += [f"## {title}\n\n{table(each, config.methods)}" for title, each in results.items()]
+    figure = config.page.parent / "figures" / f"{config.development[0]}.png"
+    next(iter(results.values()))[0].plot().figure.savefig(figure, dpi=110)
     write_whole(config.page, "\n\n".join(parts) + "\n")
 
 

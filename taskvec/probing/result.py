@@ -89,9 +89,9 @@ class ProbeResult(Result):
 
     @property
     def learns_in_context(self) -> bool:
-        """Whether few-shot accuracy's whole interval lies above every baseline and control."""
+        """Whether few-shot accuracy's whole interval lies above every baseline's and control's."""
         rivals = [*self.baselines.values(), *(method.random for method in self.methods.values())]
-        return self.few_shot.interval[0] > max(score.accuracy for score in rivals)
+        return self.few_shot.interval[0] > max(score.interval[1] for score in rivals)
 
     def recovered(self, method: str) -> float | None:
         """The share of few-shot's gain over zero-shot that the vector brings back."""

@@ -8,6 +8,7 @@ from scipy.stats import binomtest
 
 import taskvec as tv
 from taskvec.engine import Prompter
+from taskvec.vectors.protocol import Score
 from tests import reference
 
 QUICK = {"shots": 3, "n_train": 8, "n_dev": 6, "n_test": 12}
@@ -113,6 +114,15 @@ def test_a_model_that_cannot_do_the_task_says_so_first(tiny):
     result = tv.probe(tiny(), "present-past", "state", **QUICK)
     assert "nothing to extract" in result.sections()[0].blocks[0].text
     assert result.recovered("state") is None
+
+
+def test_a_few_more_right_answers_than_zero_shot_are_not_learning(plurals):
+    def score(hits):
+        return Score.of([i < hits for i in range(104)], [False] * 104)
+
+    for hits, learns in ((7, False), (30, True)):
+        update = {"zero_shot": score(3), "few_shot": score(hits)}
+        assert plurals.model_copy(update=update).learns_in_context == learns
 
 
 def test_baselines_that_need_no_model(tiny):

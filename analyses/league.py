@@ -27,8 +27,8 @@ had no part in that.
 A task's row has whole-answer test accuracy with its 95% interval. The means below it cover the
 tasks where few-shot beats the baselines; † marks the others. *Shortfall* is how far a method stays
 under few-shot, and 0 where it is above. *Seconds* are medians of wall time on an AMD EPYC core that
-was shared with other jobs, so compare them only with each other. `state`, which runs first, pays for
-the shared few-shot prompts."""
+was shared with other jobs, so compare them only with each other. `state`, which runs first, pays
+for the shared few-shot prompts."""
 
 
 class Config(Settings):

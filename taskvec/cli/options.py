@@ -11,6 +11,7 @@ from taskvec.storage import result_folder
 
 if TYPE_CHECKING:
     from taskvec.results import Result
+    from taskvec.tasks import Template
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A Hugging Face name or a folder.")]
 Seed = Annotated[int, Option(help="Decides the splits and every random draw.")]
@@ -33,7 +34,13 @@ Memory = Annotated[float | None, Option(min=0.001, help="GiB to use beyond the w
 RemoteCode = Annotated[bool, Option("--trust-remote-code", help="Run the model's own code.")]
 
 
-def unescaped(text: str) -> str:
+def template(pattern: str | None, instruction: str = "", chat: bool = False) -> "Template":
+    from taskvec.tasks import Template
+
+    return Template(pattern and _unescaped(pattern), instruction=_unescaped(instruction), chat=chat)
+
+
+def _unescaped(text: str) -> str:
     """A shell passes \\n and \\t on as two characters each."""
     return text.replace("\\n", "\n").replace("\\t", "\t")
 

@@ -39,13 +39,11 @@ def probe(
     trust_remote_code: o.RemoteCode = False,
 ) -> None:
     """Find where a model keeps a task, and save its vectors and a report."""
-    from taskvec.tasks import Task, Template
+    from taskvec.tasks import Task
 
     pairs = Task.load(task, input_column, output_column)
     pairs.split(seed, shots=shots)
-    form = Template(
-        template and o.unescaped(template), instruction=o.unescaped(instruction), chat=chat
-    )
+    form = o.template(template, instruction, chat)
     folder = o.destination(out, overwrite, model, pairs.name)
 
     from taskvec.probing.probe import probe
@@ -91,13 +89,12 @@ def patch(
     """Answer queries without a vector and with it."""
     from taskvec.probing.evaluation import patch
     from taskvec.report.terminal import show_table
-    from taskvec.tasks import Template
     from taskvec.vectors import Vector
 
     edit = Vector.load(vector)
     edit = edit if strength is None else edit * strength
     edit = edit.changed(every_token=True) if every_token else edit
-    form = Template(o.unescaped(template)) if template else None
+    form = o.template(template) if template else None
     loaded = o.load_model(
         model or edit.model.name,
         device=device,
@@ -131,14 +128,12 @@ def heads(
     trust_remote_code: o.RemoteCode = False,
 ) -> None:
     """Measure the causal effect of every attention head."""
-    from taskvec.tasks import Task, Template
+    from taskvec.tasks import Task
 
     read = [Task.load(task, input_column, output_column) for task in tasks]
     for task in read:
         task.split(seed, shots=shots)
-    form = Template(
-        template and o.unescaped(template), instruction=o.unescaped(instruction), chat=chat
-    )
+    form = o.template(template, instruction, chat)
     folder = o.destination(out, overwrite, model, "heads")
 
     from taskvec.vectors.head_effects import heads

@@ -19,12 +19,12 @@ def tiny_folder(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny(tiny_folder):
     """`tiny("llama")`: that model, loaded once. Tests must leave it as they found it."""
-    return functools.cache(lambda name="llama": load(tiny_folder(name), device="cpu"))
+    return functools.cache(lambda name="llama": load(tiny_folder(name)))
 
 
 @pytest.fixture(scope="session")
 def gpt2():
-    return load("openai-community/gpt2", device="cpu")
+    return load("openai-community/gpt2")
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def pretrained():
 
     def load_or_skip(name):
         try:
-            return load(name, device="cpu")
+            return load(name)
         except TaskvecError as error:
             if "Hugging Face" not in str(error):
                 raise

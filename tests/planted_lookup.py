@@ -97,4 +97,4 @@ def audited(model, **settings):
 def random_weights(folder):
     """A real architecture that has every word and has learned nothing."""
     tokenizer = word_tokenizer(WORDS)
-    return audited(load(save_tiny(folder, "llama", tokenizer, num_hidden_layers=2), device="cpu"))
+    return audited(load(save_tiny(folder, "llama", tokenizer, num_hidden_layers=2)))

@@ -51,8 +51,8 @@ def test_a_bad_device_or_dtype_is_refused(tiny_folder):
 
 def test_weights_tell_models_apart_and_precision_does_not(tiny, tiny_folder, tmp_path):
     own = identify(tiny())
-    assert same_weights(own, identify(load(tiny_folder(), device="cpu", dtype="bfloat16")))
-    assert not same_weights(own, identify(load(save_tiny(tmp_path, seed=1), device="cpu")))
+    assert same_weights(own, identify(load(tiny_folder(), dtype="bfloat16")))
+    assert not same_weights(own, identify(load(save_tiny(tmp_path, seed=1))))
 
 
 def test_a_device_map_gives_the_same_numbers(tiny, tiny_folder):
@@ -62,7 +62,7 @@ def test_a_device_map_gives_the_same_numbers(tiny, tiny_folder):
 
 
 def test_a_change_to_any_one_weight_makes_another_model(tiny_folder):
-    model = load(tiny_folder(), device="cpu")
+    model = load(tiny_folder())
     own = identify(model)
     for weight in model.original_model.parameters():
         before = weight.data

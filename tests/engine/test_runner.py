@@ -91,7 +91,7 @@ def test_recurrent_alibi_and_local_models_are_right_too(tmp_path, architecture, 
     folder = save_tiny(tmp_path, architecture, **settings)
     edit = Edit("resid_post", 0, torch.linspace(-1, 1, 32))
     requests = [Request(range(2, 2 + n), [edit], (n,)) for n in (3, 5, 9, 10, 20)]
-    found = Engine(load(folder, device="cpu")).log_probs(requests)
+    found = Engine(load(folder)).log_probs(requests)
     assert (found - expected(reference.plain_model(folder), requests)).abs().max() < 1e-4
 
 
@@ -172,7 +172,7 @@ def test_a_repeated_block_is_the_deeper_model(tiny, tiny_folder):
 
 def test_bfloat16_is_read_in_float32(tiny, tiny_folder):
     requests = [Request(r.inputs) for r in random_requests(tiny(), 8, count=8)]
-    engine = Engine(load(tiny_folder(), device="cpu", dtype="bfloat16"))
+    engine = Engine(load(tiny_folder(), dtype="bfloat16"))
     half, full = engine.mean(requests, "resid_post"), Engine(tiny()).mean(requests, "resid_post")
     assert engine.packs
     assert half.dtype == torch.float32
@@ -211,7 +211,7 @@ def test_the_model_is_handed_back_as_found_even_after_an_interrupt(tiny_folder):
     def interrupt(logits, rows):
         raise KeyboardInterrupt
 
-    model = load(tiny_folder("gpt2"), device="cpu")
+    model = load(tiny_folder("gpt2"))
     requests = random_requests(model, 9)
     wanted = Engine(model).log_probs(requests)
     model.train()

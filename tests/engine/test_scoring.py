@@ -22,12 +22,12 @@ def test_the_default_prompt_has_one_bos_and_answers_keep_their_space(gpt2):
 
 
 def test_a_tokenizer_without_bos_gets_none(tmp_path):
-    model = load(save_tiny(tmp_path, "llama", byte_tokenizer(bos_token=None)), device="cpu")
+    model = load(save_tiny(tmp_path, "llama", byte_tokenizer(bos_token=None)))
     assert Prompter(model).decode(Prompter(model).prompt((), "x")) == "Q: x\nA:"
 
 
 def test_a_chat_template_is_applied_once(tmp_path):
-    model = load(save_tiny(tmp_path, "llama", byte_tokenizer(chat_template=CHAT)), device="cpu")
+    model = load(save_tiny(tmp_path, "llama", byte_tokenizer(chat_template=CHAT)))
     prompter = Prompter(model, Template(chat=True, instruction="Be brief."))
     episode = prompter.episode([Pair("a", ("b",))], Pair("c", ("d e",)))
     assert prompter.decode(episode.prompt) == (
@@ -80,7 +80,7 @@ def test_an_answer_that_runs_on_into_a_longer_word_is_wrong(gpt2):
 def test_greedy_answers_match_plain_transformers(tmp_path, architecture):
     words = [f"w{i}" for i in range(40)]
     folder = save_tiny(tmp_path, architecture, word_tokenizer(words))
-    model, plain = load(folder, device="cpu"), reference.plain_model(folder)
+    model, plain = load(folder), reference.plain_model(folder)
     engine, prompter = Engine(model), Prompter(model)
     edits = [Edit("resid_post", 1, torch.linspace(-2, 2, 32))]
     prompts = [prompter.prompt((), " ".join(words[i : i + 1 + i % 8])) for i in range(16)]
@@ -95,7 +95,7 @@ def test_greedy_answers_match_plain_transformers(tmp_path, architecture):
 
 
 def test_a_word_outside_the_vocabulary_is_never_right(tmp_path):
-    model = load(save_tiny(tmp_path, "llama", word_tokenizer(["a"])), device="cpu")
+    model = load(save_tiny(tmp_path, "llama", word_tokenizer(["a"])))
     engine, prompter = Engine(model), Prompter(model)
     says_unknown = [Edit("resid_post", 3, 50 * model.W_U[:, 2].detach(), "replace")]
     episode = prompter.episode((), Pair("a", ("zebra",)))

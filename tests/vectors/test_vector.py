@@ -80,7 +80,7 @@ def test_each_forward_is_a_new_prompt_and_the_cache_shows_the_edit(tiny):
 
 
 def test_applying_leaves_the_users_hooks_and_nothing_else(tiny_folder):
-    model, calls = tv.load(tiny_folder(), device="cpu"), []
+    model, calls = tv.load(tiny_folder()), []
     before = model("abc")
     model.add_hook("blocks.1.hook_resid_post", lambda x, hook: calls.append(1))
     with pytest.raises(KeyboardInterrupt), vector_for(model).apply(model):
@@ -105,8 +105,8 @@ def test_measuring_under_an_applied_vector_is_refused(tiny):
 
 def test_other_models_are_refused(tiny, tmp_path):
     vector = vector_for(tiny())
-    twin = tv.load(save_tiny(tmp_path / "twin", seed=1), device="cpu")
-    deeper = tv.load(save_tiny(tmp_path / "deeper", num_hidden_layers=5), device="cpu")
+    twin = tv.load(save_tiny(tmp_path / "twin", seed=1))
+    deeper = tv.load(save_tiny(tmp_path / "deeper", num_hidden_layers=5))
     with pytest.raises(tv.TaskvecError, match="same shape but other weights"):
         vector.apply(twin)
     clean = twin("abc")
@@ -117,7 +117,7 @@ def test_other_models_are_refused(tiny, tmp_path):
 
 
 def test_a_model_in_compatibility_mode_is_another_model(tiny, tiny_folder):
-    folded = tv.load(tiny_folder("gpt2"), device="cpu")
+    folded = tv.load(tiny_folder("gpt2"))
     folded.enable_compatibility_mode(disable_warnings=True)
     with pytest.raises(tv.TaskvecError, match="compatibility mode"):
         vector_for(tiny("gpt2")).apply(folded)
@@ -209,7 +209,7 @@ def test_a_hub_address_names_repository_revision_and_file(tiny, tmp_path, monkey
 
 def test_a_recurrent_model_generates_under_a_vector(tmp_path):
     folder = save_tiny(tmp_path, "mamba", hidden_size=32, num_hidden_layers=2, state_size=4)
-    model = tv.load(folder, device="cpu")
+    model = tv.load(folder)
     vector, prompt = vector_for(model, layer=0), model.to_tokens(PROMPTS[0])[0].tolist()
     wanted = reference.greedy(reference.plain_model(folder), prompt, vector.edits(), 6)
     with vector.apply(model):

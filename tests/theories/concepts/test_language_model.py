@@ -45,7 +45,7 @@ def learner(tmp_path_factory):
         optimiser.step()
         optimiser.zero_grad()
     plain.save_pretrained(folder)
-    return plain.requires_grad_(False), load(folder, device="cpu")
+    return plain.requires_grad_(False), load(folder)
 
 
 @pytest.fixture(scope="module")
@@ -131,7 +131,7 @@ def test_a_context_too_short_for_the_prompts_gets_no_verdict(learner, monkeypatc
 
 def test_nothing_holds_on_gpt2s_architecture_and_tokenizer_with_random_weights(tmp_path):
     tokenizer = AutoTokenizer.from_pretrained("openai-community/gpt2")
-    model = load(save_tiny(tmp_path, "gpt2", tokenizer, n_embd=64, n_layer=1), device="cpu")
+    model = load(save_tiny(tmp_path, "gpt2", tokenizer, n_embd=64, n_layer=1))
     verdicts = {x.id: x.verdict for x in audit(model, theories="concepts").claims}
     assert "holds" not in verdicts.values()
     assert {id_ for id_, verdict in verdicts.items() if verdict != "not applicable"} == set(PARK)

@@ -36,7 +36,7 @@ def planted(tmp_path_factory):
         rows[ids(leaf), 8 + j // 2] += 1
         rows[ids(leaf), 16 + j] += 1
     plain.save_pretrained(folder)
-    return plain, load(folder, device="cpu")
+    return plain, load(folder)
 
 
 def test_parks_claims_hold_for_a_users_concepts_and_hierarchy(planted):

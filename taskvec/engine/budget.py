@@ -10,6 +10,7 @@ from taskvec.engine.network import Network
 
 _GIB = 2**30
 _CACHE_SHARE = 0.7
+_GRADIENT_SHARE = 0.4
 # On a CPU, longer passes gain nothing in the matrix products and fall out of the cache.
 _CPU_TOKENS = 1024
 
@@ -35,6 +36,13 @@ class Budget:
         key_width = (getattr(cfg, "n_key_value_heads", None) or cfg.n_heads) * cfg.d_head
         token = network.n_layers * (2 * key_width + network.d_model) * network.dtype.itemsize
         return int(self.memory * _CACHE_SHARE) // token
+
+    def differentiable(self, sizes: Sequence[int]) -> Iterator[range]:
+        """Cut items of so many scored tokens into runs whose activations can wait for a gradient."""
+        network = self.network
+        layers = network.n_layers * 20 * network.d_model * network.dtype.itemsize
+        token = layers + 6 * 4 * getattr(network.model.cfg, "d_vocab", 0)
+        return runs(sizes, self.memory * _GRADIENT_SHARE / token)
 
     def passes(self, sizes: Sequence[tuple[int, int]], context: int) -> Iterator[range]:
         """Cut items of (tokens, scored rows) into runs of about equal cost that fit one pass."""

@@ -1,4 +1,4 @@
-"""Faster ways to compute what two common modules compute, used only while the engine runs."""
+"""Faster ways to compute what some common modules compute, used only while the engine runs."""
 
 from collections.abc import Callable
 from functools import cache, partial, reduce
@@ -8,11 +8,16 @@ import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+Weight = Float[Tensor, "out in"]
+Bias = Float[Tensor, " out"] | None
 
 _STRIP_WEIGHTS = 400_000
 _VOCABULARY_SIZED = 16_384
+_FEW_ROWS = 256
 # For fewer rows than this, widening the weights costs more than it saves.
-_WORTH_WIDENING = 16
+_WORTH_WIDENING = 4
 
 
 def faster_forward(module: nn.Module) -> Callable[[Tensor], Tensor] | None:
@@ -21,12 +26,15 @@ def faster_forward(module: nn.Module) -> Callable[[Tensor], Tensor] | None:
     if type(module).__name__ == "NewGELUActivation":
         # One pass over the tensor instead of eight.
         return partial(nn.functional.gelu, approximate="tanh")
-    if type(module) is nn.Linear and module.weight.is_cpu:
-        if module.weight.dtype == torch.float32 and module.out_features > _VOCABULARY_SIZED:
-            return lambda x: _LinearInStrips.apply(x, module)
-        if module.weight.dtype == torch.bfloat16 and _emulates_bfloat16():
-            return partial(_widened_linear, module)
+    if type(module) in (nn.Linear, Conv1D) and _can_be_faster(module.weight):
+        return partial(_linear, module)
     return None
+
+
+def _can_be_faster(weight: Any) -> bool:
+    return weight.is_cpu and (
+        weight.dtype == torch.float32 or (weight.dtype == torch.bfloat16 and _emulates_bfloat16())
+    )
 
 
 @cache
@@ -34,31 +42,46 @@ def _emulates_bfloat16() -> bool:
     return torch.backends.cpu.get_cpu_capability() == "AVX2"
 
 
-def _widened_linear(linear: nn.Linear, x: Float[Tensor, "*batch d"]) -> Tensor:
-    if x.shape[:-1].numel() < _WORTH_WIDENING:
-        return nn.Linear.forward(linear, x)
-    return _LinearInStrips.apply(x, linear)
+def _linear(module: Any, x: Float[Tensor, "*batch in"]) -> Float[Tensor, "*batch out"]:
+    weight = module.weight.detach().T if type(module) is Conv1D else module.weight.detach()
+    bias = None if module.bias is None else module.bias.detach()
+    rows = x.reshape(-1, x.shape[-1])
+    if x.dtype != torch.float32 and len(rows) < _WORTH_WIDENING:
+        return nn.functional.linear(x, weight, bias)
+    if x.dtype == torch.float32 and len(rows) > _FEW_ROWS and len(weight) <= _VOCABULARY_SIZED:
+        return nn.functional.linear(x, weight, bias)
+    return _Linear.apply(rows, weight, bias).unflatten(0, x.shape[:-1])
 
 
-class _LinearInStrips(torch.autograd.Function):
-    """A linear map in float32, a cache-sized strip of its outputs at a time.
+def _product(x: Float[Tensor, "row in"], weight: Weight, bias: Bias) -> Float[Tensor, "row out"]:
+    """With few rows, W xᵀ is up to twice as fast as x Wᵀ, for which MKL first repacks all of W."""
+    if len(x) > _FEW_ROWS:
+        return nn.functional.linear(x, weight, bias)
+    return (weight @ x.T if bias is None else torch.addmm(bias[:, None], weight, x.T)).T
 
-    On a CPU this speeds the unembedding up by half, and emulated bfloat16 several times over.
+
+class _Linear(torch.autograd.Function):
+    """A linear map in float32, with a gradient for its input only.
+
+    An unembedding, and weights that must be widened, go a cache-sized strip of outputs at a time.
+    That speeds the one up by half, and the others several times over.
     """
 
     @staticmethod
-    def forward(ctx: Any, x: Float[Tensor, "*batch d"], linear: nn.Linear) -> Tensor:
-        height = max(64, _STRIP_WEIGHTS // linear.in_features // 64 * 64)
-        ctx.strips, ctx.height, wide = linear.weight.detach().split(height), height, x.float()
+    def forward(ctx: Any, x: Float[Tensor, "row in"], weight: Weight, bias: Bias) -> Tensor:
+        whole = x.dtype == torch.float32 and len(weight) <= _VOCABULARY_SIZED
+        height = len(weight) if whole else max(256, _STRIP_WEIGHTS // x.shape[1] // 64 * 64)
+        ctx.strips, ctx.height, wide = weight.split(height), height, x.float()
         # NumPy asks for huge pages, which spares a page fault for every 4 KiB of logits.
-        output = torch.from_numpy(np.empty((*x.shape[:-1], linear.out_features), dtype=np.float32))
-        for index, part in enumerate(output.split(height, dim=-1)):
-            bias = None if linear.bias is None else linear.bias[index * height :][:height].float()
-            part.copy_(nn.functional.linear(wide, ctx.strips[index].float(), bias))
-        return output.to(x.dtype)
+        memory = np.empty((len(x), len(weight) * x.element_size()), dtype=np.uint8)
+        output = torch.from_numpy(memory).view(x.dtype)
+        for index, part in enumerate(output.split(height, dim=1)):
+            shift = None if bias is None else bias[index * height :][:height].float()
+            part.copy_(_product(wide, ctx.strips[index].float(), shift))
+        return output
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        parts = gradients[0].float().split(ctx.height, dim=-1)
-        products = (part @ strip.float() for part, strip in zip(parts, ctx.strips, strict=True))
-        return reduce(torch.add, products).to(gradients[0].dtype), None
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        parts = zip(gradients[0].float().split(ctx.height, dim=1), ctx.strips, strict=True)
+        products = (_product(part, strip.float().T, None) for part, strip in parts)
+        return reduce(torch.add, products).to(gradients[0].dtype).contiguous(), None, None

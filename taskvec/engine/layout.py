@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Int
 
 # Copying a key into a row costs about as much as this many queries attending to it.
-_GATHER_COST = 16
+_GATHER_COST = 64
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A hooked model's structure, and the temporary changes that the engine makes to it."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
@@ -63,7 +64,10 @@ def hooked(point: Any, change: Callable[[Tensor], Tensor | None]) -> Iterator[No
 
 
 class Network:
-    """One model as the engine sees it. `repeats` runs some blocks several times in a row."""
+    """One model as the engine sees it. `repeats` runs some blocks several times in a row.
+
+    `context` is the most tokens that the model takes, which may be infinite.
+    """
 
     def __init__(self, model: Model, repeats: Mapping[int, int] | None = None) -> None:
         if not hasattr(model, "hook_dict"):
@@ -74,6 +78,7 @@ class Network:
         self.model = model
         self.n_layers: int = model.cfg.n_layers
         self.d_model: int = model.cfg.d_model
+        self.context: float = max(0, getattr(model.cfg, "n_ctx", 0) or 0) or math.inf
         self.repeats = dict(repeats or {})
         self.points: dict[str, Any] = model.hook_dict
         self.is_bridge = hasattr(model, "original_model")
@@ -104,6 +109,10 @@ class Network:
             raise TaskvecError(f"This model has no hook point {name}.")
         return self.points[name]
 
+    @cached_property
+    def _kernels(self) -> dict[nn.Module, Callable[[Tensor], Tensor]]:
+        return {module: faster for module in self._modules if (faster := faster_forward(module))}
+
     @contextmanager
     def running(self, grad: bool = False) -> Iterator[None]:
         """Without dropout, with the asked gradient mode, and with blocks repeated."""
@@ -113,8 +122,8 @@ class Network:
             for module in self._modules:
                 if module.training:
                     stack.enter_context(shadowed(module, "training", False))
-                if faster := faster_forward(module):
-                    stack.enter_context(shadowed(module, "forward", faster))
+            for module, faster in self._kernels.items():
+                stack.enter_context(shadowed(module, "forward", faster))
             for layer, times in self.repeats.items():
                 self.point("resid_post", layer)
                 block = self.model.blocks[layer].original_component

@@ -49,7 +49,7 @@ def _agrees_with_plain(network: Network) -> bool:
         Job(network, requests, (), lambda logits, _: logits - logits.mean(-1, keepdim=True))
         for _ in range(2)
     )
-    with torch.no_grad():
+    with network.running():
         run_plain(plain, members, budget)
         try:
             Packer(network, widest_row=2).run(packed, members, budget)

@@ -53,7 +53,7 @@ def longest_packable(network: Network) -> int:
     )
     settings = [config, config.get("rope_parameters") or {}]
     limits = [place.get(name) for place in settings for name in names]
-    return min(n for n in [network.model.cfg.n_ctx, 2**31, *limits] if isinstance(n, int) and n > 0)
+    return min(n for n in [network.context, 2**31, *limits] if isinstance(n, int) and n > 0)
 
 
 class Packer:
@@ -89,7 +89,8 @@ class Packer:
 
     def _run_unedited(self, paths: Sequence[Path], depth: int, budget: Budget) -> None:
         """Fill the tree's tables down to `depth`, for the nodes that lack them."""
-        ready = np.array(self.tree.depths) >= depth
+        depths = np.array(self.tree.depths)
+        ready = depths >= depth
         lineages: list[Path] = []
         for path in paths:
             lineages.extend(path[: end + 1] for end in np.flatnonzero(~ready[path]))
@@ -97,16 +98,24 @@ class Packer:
         context = max(map(len, paths))
         for part in budget.passes([(1, 0)] * len(lineages), context):
             layout = self._lay_out(lineages[part.start : part.stop])
-            nodes = torch.from_numpy(layout.nodes)
-            last = (depth - 1, self.network.repeats.get(depth - 1, 1))
-            with torch.no_grad(), ExitStack() as stack:
-                for layer in range(depth - 1):
-                    keep = partial(self._keep_residual, layer, nodes)
-                    stack.enter_context(hooked(self.network.point("resid_post", layer), keep))
-                tokens = layout.filled(np.array(self.tree.tokens)[layout.nodes])
-                self.network.forward(torch.from_numpy(tokens), **self._options(layout, last))
+            # Nodes that have run some way go on from the last residual that they all have.
+            self._fill(layout, max(0, int(depths[layout.nodes].min()) - 1), depth)
             for node in layout.nodes.tolist():
                 self.tree.depths[node] = depth
+
+    @torch.no_grad()
+    def _fill(self, layout: Layout, start: int, depth: int) -> None:
+        network, slots = self.network, layout.filled(layout.nodes)
+        nodes = torch.as_tensor(layout.nodes, device=network.device)
+        arrivals = {start: self.tree.read(("residual", start - 1), slots)} if start else {}
+        last = (depth - 1, network.repeats.get(depth - 1, 1))
+        with ExitStack() as stack:
+            stack.enter_context(network.joining(len(slots), arrivals))
+            for layer in range(start, depth - 1):
+                keep = partial(self._keep_residual, layer, nodes)
+                stack.enter_context(hooked(network.point("resid_post", layer), keep))
+            tokens = torch.from_numpy(np.array(self.tree.tokens)[slots])
+            network.forward(tokens, **self._options(layout, last))
 
     def _keep_residual(self, layer: int, nodes: Tensor, residual: Tensor) -> None:
         self.tree.write(("residual", layer), nodes, residual.flatten(0, 1)[: len(nodes)])
@@ -158,7 +167,7 @@ class Packer:
         return {
             "attention_mask": mask.masked_fill_(hidden, torch.finfo(dtype).min),
             "position_ids": torch.from_numpy(layout.filled(layout.positions)).to(device),
-            "past_key_values": TreeCache(self.tree, layout, last),
+            "past_key_values": TreeCache(self.tree, layout, device, last),
         }
 
 

@@ -45,6 +45,10 @@ class PrefixTree:
             nodes.append(node)
         return np.array(nodes, dtype=np.int64)
 
+    def forget_above(self, layer: int) -> None:
+        """Keep only what does not depend on the output of `layer`'s block, nor on its repeats."""
+        self.depths = [min(depth, layer) for depth in self.depths]
+
     def reserve(self, rows: int, most: int) -> None:
         if rows > self._rows:
             self._rows = max(rows, min(2 * rows, most))
@@ -59,7 +63,8 @@ class PrefixTree:
         return table.index_copy_(0, nodes.to(table.device), values.detach())
 
     def read(self, name: Hashable, nodes: Int[np.ndarray, "*batch"]) -> Tensor:
-        return self._tables[name][torch.from_numpy(nodes)]
+        table = self._tables[name]
+        return torch.embedding(table, torch.as_tensor(nodes, device=table.device))
 
 
 class TreeCache(DynamicCache):
@@ -71,11 +76,16 @@ class TreeCache(DynamicCache):
     """
 
     def __init__(
-        self, tree: PrefixTree, layout: Layout, last: tuple[int, int] | None = None
+        self,
+        tree: PrefixTree,
+        layout: Layout,
+        device: torch.device,
+        last: tuple[int, int] | None = None,
     ) -> None:
         super().__init__()
         self._tree, self._last = tree, last
-        self._nodes, self._keys = torch.from_numpy(layout.nodes), torch.from_numpy(layout.keys)
+        self._nodes = torch.as_tensor(layout.nodes, device=device)
+        self._keys = torch.as_tensor(layout.keys, device=device)
         self._visits: Counter[int] = Counter()
 
     def update(
@@ -113,5 +123,6 @@ def _gather(
 ) -> Float[Tensor, "row head key d"]:
     """One copy, straight into the order that attention wants."""
     heads = table.shape[1]
-    index = (keys[:, None] * heads + torch.arange(heads)[:, None]).to(table.device)
+    head = torch.arange(heads, device=table.device)[:, None]
+    index = head.add(keys.to(table.device)[:, None], alpha=heads)
     return table.flatten(0, 1).index_select(0, index.flatten()).unflatten(0, index.shape)

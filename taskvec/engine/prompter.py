@@ -94,6 +94,12 @@ class Prompter:
         end = next((i for i in ends if self.continued(prompt, tokens[:i]).strip()), len(tokens))
         return Answer(tokens, tokens[:end], self.continued(prompt, tokens))
 
+    def ending(self, pair: Pair) -> TokenIds:
+        """The token after a demonstration's answer; none if the two do not tokenise apart."""
+        answered = self.tokens(self.text((), pair.input) + self.template.answer(pair.output))
+        shown = self.prompt([pair], pair.input)
+        return shown[len(answered) :][:1] if shown[: len(answered)] == answered else ()
+
     def single_token(self, word: str) -> int | None:
         """The token of `word` after a space, or `None` unless it is one known token."""
         context = self.encode("A:")

@@ -1,6 +1,7 @@
 """The engine's front: callers say what to run, and it decides how."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import torch
@@ -34,14 +35,13 @@ class Engine:
         self.model = model
         self.network = Network(model, repeats)
         self.n_layers = self.network.n_layers
-        self._budget = Budget(memory, self.network) if memory else Budget.default(self.network)
+        self.budget = Budget(memory, self.network) if memory else Budget.default(self.network)
         self._packer: Packer | None = None
 
     @property
     def packs(self) -> bool:
         """Whether the fast path is open. A user's hooks close it: they expect whole prompts."""
-        with self.network.running():
-            return not self.network.has_hooks and can_pack(self.network)
+        return not self.network.has_hooks and can_pack(self.network)
 
     def run(
         self,
@@ -66,6 +66,16 @@ class Engine:
                 except RuntimeError as error:
                     self._halve_budget(error)
             return job.outputs()
+
+    @contextmanager
+    def repeating(self, block: int, times: int = 2) -> Iterator[None]:
+        """Run one block several times. What the engine has kept of the blocks below still serves."""
+        usual = self.network.repeats
+        self._set_repeats({**usual, block: times}, block)
+        try:
+            yield
+        finally:
+            self._set_repeats(usual, block)
 
     def read(
         self,
@@ -103,12 +113,16 @@ class Engine:
         if min(len(request.inputs) for request in requests) == 0:
             raise TaskvecError("A prompt is empty.")
         longest = max(request.length for request in requests)
-        context = getattr(self.model.cfg, "n_ctx", None)
-        if context and 0 < context < longest:
+        if longest > self.network.context:
             raise TaskvecError(
                 f"A prompt with its answer has {longest} tokens, but the model's context holds "
-                f"{context}. Use fewer shots, or shorter pairs."
+                f"{self.network.context}. Use fewer shots, or shorter pairs."
             )
+
+    def _set_repeats(self, repeats: dict[int, int], changed: int) -> None:
+        self.network.repeats = repeats
+        if self._packer:
+            self._packer.tree.forget_above(changed)
 
     def _run_remaining(self, job: Job, packs: bool) -> None:
         if packs:
@@ -118,18 +132,18 @@ class Engine:
                 for member, request in enumerate(job.requests)
                 if member not in job.done and request.length <= self._packer.longest
             ]
-            self._packer.run(job, short, self._budget)
+            self._packer.run(job, short, self.budget)
         rest = [member for member in range(len(job.requests)) if member not in job.done]
-        run_plain(job, rest, self._budget)
+        run_plain(job, rest, self.budget)
 
     def _halve_budget(self, error: RuntimeError) -> None:
         # Only CUDA has an exception type for it.
         if not any(words in str(error) for words in ("out of memory", "can't allocate memory")):
             raise error
-        if self._budget.memory <= _SMALLEST_BUDGET:
+        if self.budget.memory <= _SMALLEST_BUDGET:
             raise TaskvecError(
                 "Out of memory, even one prompt at a time. Use bfloat16, fewer shots, or "
                 "a device_map that spreads the model."
             ) from error
-        self._budget = replace(self._budget, memory=self._budget.memory // 2)
+        self.budget = replace(self.budget, memory=self.budget.memory // 2)
         self._packer = None

@@ -142,7 +142,6 @@ def generate(
 ) -> list[TokenIds]:
     """Greedy continuations, up to but without the token that ends the text or brings `stop`."""
     edits = edits or [()] * len(prompts)
-    context = getattr(engine.model.cfg, "n_ctx", 0)
     generated: list[TokenIds] = [()] * len(prompts)
     running = list(range(len(prompts)))
     for step in range(max_tokens):
@@ -155,6 +154,6 @@ def generate(
             if token == prompter.tokenizer.eos_token_id or (stop and stop in text):
                 continue
             generated[i] += (token,)
-            if len(prompts[i]) + step != context:
+            if len(prompts[i]) + step < engine.network.context:
                 running.append(i)
     return generated

@@ -112,7 +112,9 @@ class Job:
         if waiting:
             raise TaskvecError(f"The hook {hook_name(*min(waiting))} never ran on this model.")
         if logits is not None:
-            self._reduce(placement.members, logits[scored] if unembed is None else logits[0])
+            self._reduce(
+                placement.members, logits[scored] if unembed is None else logits.squeeze(0)
+            )
         self.done.update(placement.members)
 
     def _edit_actions(

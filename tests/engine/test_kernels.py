@@ -1,18 +1,27 @@
 import pytest
 import torch
 from transformers.activations import NewGELUActivation
+from transformers.pytorch_utils import Conv1D
 
 from taskvec.engine import kernels
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.bfloat16, 1e-2)])
-@pytest.mark.parametrize("bias", [True, False])
-def test_a_linear_map_in_strips_has_the_same_values_and_gradients(
-    monkeypatch, dtype, tolerance, bias
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: torch.nn.Linear(48, 20_001),
+        lambda: torch.nn.Linear(48, 70, bias=False),
+        lambda: Conv1D(70, 48),
+    ],
+)
+@pytest.mark.parametrize("rows", [1, 9, 200])
+def test_a_faster_linear_map_has_the_same_values_and_gradients(
+    monkeypatch, dtype, tolerance, build, rows
 ):
     monkeypatch.setattr(kernels, "_emulates_bfloat16", lambda: True)
-    linear = torch.nn.Linear(48, 20_001, bias=bias, dtype=dtype)
-    x = torch.randn(2, 9, 48, dtype=dtype, requires_grad=True)
+    linear = build().to(dtype)
+    x = torch.randn(2, rows, 48, dtype=dtype, requires_grad=True)
     found, wanted = kernels.faster_forward(linear)(x), linear(x)
     gradients = [torch.autograd.grad(y.square().sum(), x)[0] for y in (found, wanted)]
     assert found.dtype == dtype

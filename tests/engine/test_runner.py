@@ -170,6 +170,20 @@ def test_a_repeated_block_is_the_deeper_model(tiny, tiny_folder):
     assert torch.allclose(found, expected(plain, requests), atol=1e-4)
 
 
+@pytest.mark.parametrize("architecture", ["gpt2", "llama", "bloom"])
+def test_repeating_blocks_in_turn_reuses_only_what_is_unchanged(tiny, architecture):
+    model = tiny(architecture)
+    engine, requests = Engine(model), random_requests(model, 7, count=8)
+    usual = engine.log_probs(requests)
+    for block in (3, 2, 0, 1, 3):
+        with engine.repeating(block):
+            found = engine.log_probs(requests)
+        wanted = Engine(model, repeats={block: 2}).log_probs(requests)
+        assert torch.allclose(found, wanted, atol=1e-4)
+        assert not torch.allclose(found, usual, atol=1e-2)
+    assert torch.allclose(engine.log_probs(requests), usual, atol=1e-4)
+
+
 def test_bfloat16_is_read_in_float32(tiny, tiny_folder):
     requests = [Request(r.inputs) for r in random_requests(tiny(), 8, count=8)]
     engine = Engine(load(tiny_folder(), dtype="bfloat16"))

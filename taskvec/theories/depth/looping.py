@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from taskvec import stats
-from taskvec.engine import Engine, Episode, Marks, Prompter, mark
+from taskvec.engine import Episode, Marks, Prompter, mark
 from taskvec.progress import track
 from taskvec.results import Chart, Series
 from taskvec.theories.claim import Claim, Evidence, above
@@ -25,10 +25,12 @@ def _looping_helps(subject: AuditedModel) -> Evidence:
     ]
 
     def repeating(block: int, episodes: Sequence[Episode]) -> Marks:
-        return mark(Engine(subject.model, repeats={block: 2}), prompter, episodes)
+        with subject.engine.repeating(block):
+            return mark(subject.engine, prompter, episodes)
 
     blocks, plain = range(subject.engine.n_layers), mark(subject.engine, prompter, dev)
-    trials = [repeating(block, dev) for block in track(blocks, "Repeating each block")]
+    # From the last block down, so that each trial finds the layers below it already run.
+    trials = [repeating(block, dev) for block in track(blocks[::-1], "Repeating each block")][::-1]
     # Log-probability ranks the blocks with far less noise than accuracy would on so few queries.
     best = int(np.argmax([trial.log_prob.mean() for trial in trials]))
     changes = np.array([trial.correct for trial in trials], dtype=float) - plain.correct

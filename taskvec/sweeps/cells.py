@@ -18,6 +18,7 @@ from taskvec.theories.audit import audit
 from taskvec.theories.findings import Findings
 from taskvec.theories.training import fit_toy, train
 from taskvec.toys.config import ToyConfig
+from taskvec.vectors.methods import METHODS
 from taskvec.vectors.protocol import Protocol
 
 GetModel = Callable[[PinnedModel], Model]
@@ -54,7 +55,10 @@ class ProbeCell(Cell):
     memory: int | None
 
     def inputs(self) -> dict[str, Any]:
+        names = self.methods or METHODS
+        revisions = {name: METHODS[name].revision for name in names if METHODS[name].revision}
         return {
+            **({"revisions": revisions} if revisions else {}),
             "job": "probe",
             "model": self.model.identity,
             "task": [self.task.name, self.task.fingerprint],

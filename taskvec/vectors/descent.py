@@ -1,16 +1,17 @@
 """Gradient descent on an edit, with the model frozen: what the trained methods share."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Protocol
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from taskvec.engine import Edit, Episode, log_likelihood
+from taskvec.engine import Edit, Engine, log_likelihood
 from taskvec.progress import track
 from taskvec.stats import stream
+from taskvec.tasks import Pair
 from taskvec.vectors.study import Study
 
 Edits = Sequence[Edit]
@@ -22,9 +23,10 @@ _RATE = 0.4
 
 
 class Objective(Protocol):
-    """A loss on each of some prompts."""
+    """A loss on each of some prompts. `sizes` are the tokens that each one scores."""
 
-    def __len__(self) -> int: ...
+    engine: Engine
+    sizes: list[int]
 
     def losses(
         self, items: Sequence[int], candidates: Sequence[Edits], grad: bool = False
@@ -32,26 +34,37 @@ class Objective(Protocol):
 
 
 class Likelihood:
-    """The negative log-likelihood of each episode's whole (first) answer."""
+    """The negative log-likelihood of each pair's whole (first) answer, and of its ending.
 
-    def __init__(self, study: Study, episodes: Sequence[Episode]) -> None:
-        self._engine, self._episodes = study.engine, episodes
+    Without the ending, a vector that calls for a suffix can call for it again: "freshestest".
+    """
 
-    def __len__(self) -> int:
-        return len(self._episodes)
+    def __init__(self, study: Study, pairs: Sequence[Pair]) -> None:
+        episodes = [study.prompter.episode((), pair) for pair in pairs]
+        self.engine = study.engine
+        self._prompts = [episode.prompt for episode in episodes]
+        self._targets = [
+            episode.answers[0].tokens + study.prompter.ending(pair)
+            for episode, pair in zip(episodes, pairs, strict=True)
+        ]
+        self.sizes = list(map(len, self._targets))
 
     def losses(
         self, items: Sequence[int], candidates: Sequence[Edits], grad: bool = False
     ) -> Float[Tensor, "candidate item"]:
-        episodes = [self._episodes[item] for item in items] * len(candidates)
         likelihoods = log_likelihood(
-            self._engine,
-            [episode.prompt for episode in episodes],
-            [episode.answers[0].tokens for episode in episodes],
+            self.engine,
+            [self._prompts[item] for item in items] * len(candidates),
+            [self._targets[item] for item in items] * len(candidates),
             [edits for edits in candidates for _ in items],
             grad=grad,
         )
         return -likelihoods.view(len(candidates), -1)
+
+
+def _affordable(objective: Objective, items: Sequence[int], copies: int) -> Iterator[Sequence[int]]:
+    sizes = [copies * objective.sizes[item] for item in items]
+    return (items[run.start : run.stop] for run in objective.engine.budget.differentiable(sizes))
 
 
 def descend(
@@ -63,22 +76,21 @@ def descend(
     seed: int,
 ) -> list[Tensor]:
     """Adam with cosine decay, on several candidates side by side. `edits(i, value)` is the i-th."""
-    size = min(_BATCH, len(objective))
-    random = stream(seed, "batches", steps)
-    epochs = range(math.ceil(steps * size / len(objective)))
-    order = [int(item) for _ in epochs for item in random.permutation(len(objective))]
+    count = len(objective.sizes)
+    size, random = min(_BATCH, count), stream(seed, "batches", steps)
+    epochs = range(math.ceil(steps * size / count))
+    order = [int(item) for _ in epochs for item in random.permutation(count)]
     with torch.inference_mode(False), torch.enable_grad():
         values = [start.clone().requires_grad_() for start in starts]
         optimiser = torch.optim.Adam([{"params": [value]} for value in values], betas=(0.8, 0.99))
         for step in track(range(steps), "Optimising"):
-            batch = order[step * size : (step + 1) * size]
-            candidates = [edits(index, value) for index, value in enumerate(values)]
-            loss = objective.losses(batch, candidates, grad=True).mean(1).sum()
-            # Unlike backward(), this leaves the model's own parameters without gradients.
-            gradients = torch.autograd.grad(loss, values)
-            for index, group in enumerate(optimiser.param_groups):
-                values[index].grad = gradients[index]
-                group["lr"] = rates[index] * (1 + math.cos(math.pi * step / steps)) / 2
+            optimiser.zero_grad()
+            for part in _affordable(objective, order[step * size : (step + 1) * size], len(values)):
+                candidates = [edits(index, value) for index, value in enumerate(values)]
+                loss = objective.losses(part, candidates, grad=True).sum() / size
+                loss.backward(inputs=values)  # The model's own parameters get no gradient.
+            for group, rate in zip(optimiser.param_groups, rates, strict=True):
+                group["lr"] = rate * (1 + math.cos(math.pi * step / steps)) / 2
             optimiser.step()
     return [value.detach() for value in values]
 
@@ -94,12 +106,14 @@ def fit_added_vector(
     shifts, seed = study.few_shot_state - study.zero_shot_state, study.protocol.seed
     # A few coordinates of the residual are huge, so steps are sized by a typical one.
     rates = _RATE * study.few_shot_state.abs().median(-1).values
+    every = range(len(dev.sizes))
 
     def added(layer: int, value: Tensor) -> Edits:
         return [Edit("resid_post", layer, value)]
 
     def dev_losses(layers: list[int], values: Sequence[Tensor]) -> Float[Tensor, "layer"]:
-        return dev.losses(range(len(dev)), list(map(added, layers, values))).mean(1)
+        candidates, parts = list(map(added, layers, values)), _affordable(dev, every, 1)
+        return torch.cat([dev.losses(part, candidates) for part in parts], dim=1).mean(1)
 
     def trained(layers: list[int], starts: Sequence[Tensor], steps: int) -> list[Tensor]:
         sizes = rates[layers].tolist()

@@ -122,10 +122,6 @@ class Study:
         return self.train[: self.protocol.n_train]
 
     @cached_property
-    def train_episodes(self) -> list[Episode]:
-        return [self.prompter.episode((), pair) for pair in self.labelled]
-
-    @cached_property
     def dev_episodes(self) -> list[Episode]:
         return [self.prompter.episode((), pair) for pair in self.dev]
 

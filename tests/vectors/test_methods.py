@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import taskvec as tv
-from taskvec.engine import Edit, Engine, Request
+from taskvec.engine import Edit, Engine, Request, log_likelihood
 from taskvec.tasks import Pair, Splits
 from taskvec.vectors import descent
 from taskvec.vectors.head_effects import causal_effects, shuffled_prompts
@@ -119,14 +119,15 @@ def test_the_distilled_loss_is_the_kl_along_the_teachers_answer(tiny, tiny_folde
     found = Imitation(study, study.extraction_queries).losses([0, 3], [edits])[0]
     for loss, item in zip(found, [0, 3], strict=True):
         teacher, student = study.few_shot[item].inputs, study.zero_shot[item].inputs
-        fed = reference.greedy(plain, teacher, [], 2)[:-1]
+        fed = reference.greedy(plain, teacher, [], 2)
         p = reference.log_probs(plain, Request(teacher, (), fed))
         q = reference.log_probs(plain, Request(student, edits, fed))
         assert loss == pytest.approx((p.exp() * (p - q)).sum().item(), abs=1e-4)
 
 
 @pytest.mark.parametrize("method", ["distilled", "learned", "gated"])
-def test_training_lowers_its_loss_and_leaves_the_model_alone(tiny, method):
+def test_training_lowers_its_loss_and_leaves_the_model_alone(tiny, method, monkeypatch):
+    monkeypatch.setattr(descent, "_STEPS", 40)
     study = study_of(tiny())
     with torch.inference_mode():
         vector = METHODS[method].run(study).vector
@@ -134,14 +135,43 @@ def test_training_lowers_its_loss_and_leaves_the_model_alone(tiny, method):
         start = vector.changed(gates=torch.full((4, 4), 0.5))
     else:
         start = tv.extract(tiny(), TASK, "difference", layer=vector.layer, **SMALL)
-    objective = (
-        Imitation(study, study.extraction_queries)
-        if method == "distilled"
-        else descent.Likelihood(study, study.train_episodes)
-    )
-    before, after = objective.losses(range(12), [start.edits(), vector.edits()]).mean(1)
+    if method == "distilled":
+        imitation = Imitation(study, study.extraction_queries)
+        before, after = imitation.losses(range(12), [start.edits(), vector.edits()]).mean(1)
+    else:
+        episodes = [study.prompter.episode((), pair) for pair in study.labelled]
+        asked = [e.prompt for e in episodes], [e.answers[0].tokens for e in episodes]
+        before, after = (
+            -log_likelihood(study.engine, *asked, [v.edits()] * 12).mean() for v in (start, vector)
+        )
     assert after < 0.95 * before
     assert all(p.grad is None and p.requires_grad for p in tiny().original_model.parameters())
+
+
+def test_the_supervised_loss_covers_the_answer_and_its_ending(tiny, tiny_folder):
+    plain, study = reference.tiny_plain_model(tiny_folder()), study_of(tiny())
+    edits, pair = [Edit("resid_post", 1, torch.ones(32))], study.labelled[0]
+    prompt, target = study.zero_shot[0].inputs, study.prompter.encode(f"{pair.output}\n")
+    rows = reference.log_probs(plain, Request(prompt, edits, target[:-1]))
+    found = descent.Likelihood(study, [pair]).losses([0], [edits])
+    assert found.item() == pytest.approx(-rows[range(3), target].sum().item(), abs=1e-4)
+
+
+def test_a_learned_suffix_is_not_repeated(gpt2):
+    vector = tv.extract(gpt2, "adjective-superlative", "learned", layer=7, shots=3, n_train=32)
+    unseen = [pair.input for pair in tv.Task.load("adjective-superlative").split().dev[:12]]
+    said = tv.patch(gpt2, vector, unseen, max_tokens=4)["with"]
+    assert said.str.endswith("est").mean() > 0.7
+    assert not said.str.contains("estest").any()
+
+
+@pytest.mark.parametrize("method", ["distilled", "learned", "gated"])
+def test_training_in_parts_to_fit_the_budget_gives_the_same_vector(tiny, method):
+    whole, parts = (tv.extract(tiny(), TASK, method, memory=m, **SMALL) for m in (None, 2**18))
+    assert len(list(Engine(tiny(), memory=2**18).budget.differentiable([3] * 12))) > 1
+    torch.testing.assert_close(
+        (parts.tensor, parts.gates), (whole.tensor, whole.gates), atol=1e-3, rtol=1e-3
+    )
 
 
 def scrambled(pairs, keep=()):

@@ -17,11 +17,15 @@ from taskvec.vectors.study import Extraction, Study
 
 @dataclass(frozen=True)
 class Method:
-    """`site` is the hook that a model needs for it. A `supervised` one is trained on labels."""
+    """`site` is the hook that a model needs for it. A `supervised` one is trained on labels.
+
+    Raise `revision` when a change alters its vectors: sweeps then redo the cells that used it.
+    """
 
     run: Callable[[Study], Extraction]
     site: Site
     supervised: bool = False
+    revision: int = 0
 
 
 METHODS = {
@@ -29,9 +33,9 @@ METHODS = {
     "difference": Method(difference, "resid_post"),
     "function": Method(function, "z"),
     "ffn": Method(ffn, "mlp_out"),
-    "distilled": Method(distilled, "resid_post"),
-    "learned": Method(learned, "resid_post", supervised=True),
-    "gated": Method(gated, "z", supervised=True),
+    "distilled": Method(distilled, "resid_post", revision=1),
+    "learned": Method(learned, "resid_post", supervised=True, revision=1),
+    "gated": Method(gated, "z", supervised=True, revision=1),
 }
 
 

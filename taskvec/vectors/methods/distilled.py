@@ -1,8 +1,8 @@
 """One added vector, trained so that the zero-shot run imitates the model's own few-shot run.
 
-The loss is KL(few-shot ‖ patched zero-shot), summed along the few-shot run's greedy answer, on
-inputs whose labels are never looked at. The layer is chosen by the same loss on dev inputs. So it
-measures how much of in-context learning one vector can carry.
+The loss is KL(few-shot ‖ patched zero-shot), summed along the few-shot run's greedy answer and the
+token that ends it, on inputs whose labels are never looked at. The layer is chosen by the same loss
+on dev inputs. So it measures how much of in-context learning one vector can carry.
 """
 
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from taskvec.vectors.descent import Edits, fit_added_vector
 from taskvec.vectors.study import Demonstrations, Extraction, Study
 
 _LONGEST_ANSWER = 16
+_KEPT_SHARE = 0.1
 
 
 class Imitation:
@@ -30,41 +31,43 @@ class Imitation:
         # A model may spell even a one-token answer in two, as " bold" and "ly".
         most = min(max(longest, 2), _LONGEST_ANSWER)
         answers = generate(engine, prompter, teachers, max_tokens=most, stop=stop)
-        self._engine = engine
+        self.engine = engine
         self._prompts = [prompter.prompt((), x) for _, x in queries]
-        self._fed = [answer[:-1] for answer in answers]
-        sizes = [len(fed) + 1 for fed in self._fed]
-        with torch.inference_mode(False):
-            targets = torch.empty(0)
+        self._teachers = [
+            Request(prompt, (), answer[: int(min(most, engine.network.context - len(prompt)))])
+            for prompt, answer in zip(teachers, answers, strict=True)
+        ]
+        self.sizes = [len(teacher.scored) for teacher in self._teachers]
+        self._kept: dict[int, Float[Tensor, "row vocab"]] = {}
+        self._room = engine.budget.memory * _KEPT_SHARE
 
-        def keep(logits: Tensor, rows: Tensor) -> Tensor:
-            # Filled in place: with long answers, this is the largest thing that a probe holds.
-            targets.resize_(sum(sizes), logits.shape[-1])[rows] = logits.softmax(-1).to(targets)
-            return rows
-
-        asked = [Request(prompt, (), fed) for prompt, fed in zip(teachers, self._fed, strict=True)]
-        engine.run(asked, logits=keep)
-        self._targets = targets.split(sizes)
-
-    def __len__(self) -> int:
-        return len(self._prompts)
+    def _targets(self, items: Sequence[int]) -> Float[Tensor, "row vocab"]:
+        """The teacher's distributions. Those that there is no room to keep are computed again."""
+        found = dict(self._kept)
+        if new := [item for item in dict.fromkeys(items) if item not in found]:
+            rows = self.engine.log_probs([self._teachers[item] for item in new]).exp_()
+            rows = rows.to(self.engine.network.device)
+            found.update(zip(new, rows.split([self.sizes[item] for item in new]), strict=True))
+            if rows.nbytes <= self._room:
+                self._kept, self._room = found, self._room - rows.nbytes
+        return torch.cat([found[item] for item in items])
 
     def losses(
         self, items: Sequence[int], candidates: Sequence[Edits], grad: bool = False
     ) -> Float[Tensor, "candidate item"]:
         requests = [
-            Request(self._prompts[item], edits, self._fed[item])
+            Request(self._prompts[item], edits, self._teachers[item].continuation)
             for edits in candidates
             for item in items
         ]
-        targets = torch.cat([self._targets[item] for item in items])
+        targets = self._targets(items)
 
         def cross_entropy(logits: Tensor, rows: Tensor) -> Tensor:
             return -(targets[rows % len(targets)].to(logits) * logits.log_softmax(-1)).sum(-1)
 
-        rows = self._engine.run(requests, logits=cross_entropy, grad=grad).logits
-        divergences = rows.view(len(candidates), -1) - torch.special.entr(targets).sum(-1)
-        by_item = divergences.split([len(self._targets[item]) for item in items], dim=1)
+        rows = self.engine.run(requests, logits=cross_entropy, grad=grad).logits
+        divergences = rows.view(len(candidates), -1) - torch.special.entr(targets).sum(-1).cpu()
+        by_item = divergences.split([self.sizes[item] for item in items], dim=1)
         return torch.stack([part.sum(1) for part in by_item], dim=1)
 
 

@@ -27,7 +27,7 @@ def gated(study: Study) -> Extraction:
         values, gates = means.clone(), logits.sigmoid()[..., None]
         return [Edit("z", i, values[i], "blend", weight=gates[i]) for i in study.layers]
 
-    train, start = Likelihood(study, study.train_episodes), torch.zeros(means.shape[:2])
+    train, start = Likelihood(study, study.labelled), torch.zeros(means.shape[:2])
     [logits] = descend(train, [start], blended, [_RATE], _STEPS, study.protocol.seed)
     vector = study.vector(
         "gated", means, study.layers, site="z", operation="blend", gates=logits.sigmoid()

@@ -9,7 +9,7 @@ from taskvec.vectors.study import Extraction, Study, inputs_of
 
 
 def learned(study: Study) -> Extraction:
-    train, dev = Likelihood(study, study.train_episodes), Likelihood(study, study.dev_episodes)
+    train, dev = Likelihood(study, study.labelled), Likelihood(study, study.dev)
     layer, vector, losses = fit_added_vector(study, train, dev)
     return Extraction(
         study.vector("learned", vector, [layer]),

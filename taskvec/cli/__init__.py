@@ -6,7 +6,8 @@ import warnings
 
 import typer
 
-from taskvec.cli import sweeps, theories, vectors
+from taskvec.cli import sweeps, tasks, theories, vectors
+from taskvec.cli.options import with_groups
 from taskvec.errors import TaskvecError
 
 app = typer.Typer(
@@ -24,9 +25,9 @@ for command in (
     theories.train,
     theories.compare,
     sweeps.sweep,
-    vectors.tasks,
+    tasks.tasks,
 ):
-    app.command()(command)
+    app.command()(with_groups(command))
 
 
 def main() -> None:

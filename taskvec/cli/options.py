@@ -1,7 +1,11 @@
-"""The arguments that several commands share, and how each command ends."""
+"""The arguments that several commands share, in groups that a command takes as one parameter."""
 
+import functools
+import inspect
 import re
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,70 +14,104 @@ from typer import Argument, Option
 from taskvec.storage import result_folder
 
 if TYPE_CHECKING:
-    from taskvec.results import Result
-    from taskvec.tasks import Template
+    from taskvec.engine import Model
+    from taskvec.tasks import Task, Template
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A Hugging Face name or a folder.")]
 Seed = Annotated[int, Option(help="Decides the splits and every random draw.")]
 Shots = Annotated[int, Option(help="Demonstrations in a prompt.")]
-Out = Annotated[Path | None, Option(help="Folder for the result.  [default: a new one in runs/]")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a result already in --out.")]
-Pattern = Annotated[
-    str | None,
-    Option("--template", help=r"One demonstration, as in 'Q: {input}\nA: {output}\n\n'."),
-]
-Instruction = Annotated[str, Option(help="Text that opens every prompt.", show_default=False)]
-Chat = Annotated[bool, Option("--chat", help="Use the model's chat template.")]
-InputColumn = Annotated[str | None, Option(help="The task file's column of inputs.")]
-OutputColumn = Annotated[str | None, Option(help="The task file's column of answers.")]
-Device = Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps.")]
-Dtype = Annotated[str, Option(help="float32 or bfloat16.")]
-Revision = Annotated[str | None, Option(help="A branch, tag or commit of the model.")]
-DeviceMap = Annotated[str | None, Option(help="'auto' spreads a large model over devices.")]
 Memory = Annotated[float | None, Option(min=0.001, help="GiB to use beyond the weights.")]
-RemoteCode = Annotated[bool, Option("--trust-remote-code", help="Run the model's own code.")]
+Pattern = Annotated[
+    str | None, Option(help=r"One demonstration, as in 'Q: {input}\nA: {output}\n\n'.")
+]
 
 
-def template(pattern: str | None, instruction: str = "", chat: bool = False) -> "Template":
-    from taskvec.tasks import Template
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer should see it, with each dataclass parameter spread into its fields."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {p.name: p.annotation for p in own if is_dataclass(p.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
-    return Template(pattern and _unescaped(pattern), instruction=_unescaped(instruction), chat=chat)
+    @functools.wraps(command)
+    def spread(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field: values.pop(field) for field in fields[name]})
+        command(**values)
+
+    parameters = [q for p in own for q in (fields[p.name].values() if p.name in groups else [p])]
+    named = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    vars(spread)["__signature__"] = inspect.Signature(named)
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in named}
+    return spread
 
 
-def _unescaped(text: str) -> str:
-    """A shell passes \\n and \\t on as two characters each."""
-    return text.replace("\\n", "\n").replace("\\t", "\t")
+@dataclass(frozen=True)
+class Loading:
+    device: Annotated[str | None, Option(help="cpu, cuda, cuda:1 or mps.")] = None
+    dtype: Annotated[str, Option(help="float32 or bfloat16.")] = "float32"
+    revision: Annotated[str | None, Option(help="A branch, tag or commit of the model.")] = None
+    device_map: Annotated[str | None, Option(help="'auto' spreads a model over devices.")] = None
+    trust_remote_code: Annotated[
+        bool, Option("--trust-remote-code", help="Run the model's own code.")
+    ] = False
+
+    def load(self, name: str) -> "Model":
+        print(f"Loading {name}", file=sys.stderr)
+        from taskvec.engine import load
+
+        return load(name, **vars(self))
+
+
+@dataclass(frozen=True)
+class Prompting:
+    template: Pattern = None
+    instruction: Annotated[
+        str, Option(help="Text that opens every prompt.", show_default=False)
+    ] = ""
+    chat: Annotated[bool, Option("--chat", help="Use the model's chat template.")] = False
+
+    def form(self) -> "Template":
+        from taskvec.tasks import Template
+
+        pattern = self.template and _unescaped(self.template)
+        return Template(pattern, instruction=_unescaped(self.instruction), chat=self.chat)
+
+
+@dataclass(frozen=True)
+class Columns:
+    input_column: Annotated[str | None, Option(help="The task file's column of inputs.")] = None
+    output_column: Annotated[str | None, Option(help="The task file's column of answers.")] = None
+
+    def read(self, source: str) -> "Task":
+        from taskvec.tasks import Task
+
+        return Task.load(source, self.input_column, self.output_column)
+
+
+@dataclass(frozen=True)
+class Saving:
+    out: Annotated[
+        Path | None, Option(help="Folder for the result.  [default: a new one in runs/]")
+    ] = None
+    overwrite: Overwrite = False
+
+    def folder(self, *words: str) -> Path:
+        """`out`, checked before the work starts, or a folder in runs/ that is not taken."""
+        out = self.out
+        if out is None:
+            stem = re.sub(r"[^\w.-]+", "-", "-".join(Path(word).name for word in words))[:100]
+            out, number = Path("runs", stem), 1
+            while out.exists() and not self.overwrite:
+                number += 1
+                out = Path("runs", f"{stem}-{number}")
+        return result_folder(out, overwrite=self.overwrite)
 
 
 def in_bytes(gibibytes: float | None) -> int | None:
     return None if gibibytes is None else int(gibibytes * 2**30)
 
 
-def destination(out: Path | None, overwrite: bool, *words: str) -> Path:
-    """`out`, checked before the work starts, or a folder in runs/ that is not taken."""
-    if out is None:
-        stem = re.sub(r"[^\w.-]+", "-", "-".join(Path(word).name for word in words))[:100]
-        out, number = Path("runs", stem), 1
-        while out.exists() and not overwrite:
-            number += 1
-            out = Path("runs", f"{stem}-{number}")
-    return result_folder(out, overwrite=overwrite)
-
-
-def load_model(name: str, **options: Any) -> Any:
-    print(f"Loading {name}", file=sys.stderr)
-    from taskvec.engine import load
-
-    return load(name, **options)
-
-
-def finish(result: "Result", folder: Path, overwrite: bool) -> None:
-    result.save(folder, overwrite=overwrite)
-    announce(result, folder)
-
-
-def announce(result: "Result", folder: Path) -> None:
-    from taskvec.report.terminal import show
-
-    show(result)
-    print(f"\nReport: {folder / 'report.html'}")
+def _unescaped(text: str) -> str:
+    """A shell passes \\n and \\t on as two characters each."""
+    return text.replace("\\n", "\n").replace("\\t", "\t")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from taskvec.cli import options as o
+from taskvec.cli.endings import announce
 
 
 def sweep(
@@ -28,13 +28,10 @@ def sweep(
     sweep_config(config)  # Refuses a bad file before the slow imports.
     folder = out or Path("runs", config.stem)
 
-    from transformers.utils import logging
-
     from taskvec.sweeps.run import sweep
 
-    logging.disable_progress_bar()
     result = sweep(config, out=folder, ray=ray)
-    o.announce(result, folder)
+    announce(result, folder)
     if result.failed:
         sys.exit(
             f"Error: {len(result.failed)} of the {len(result.cells)} cells failed. Put right the "

@@ -6,10 +6,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from taskvec.cli import options as o
+from taskvec.cli.endings import announce, finish
 
 
 def audit(
     model: o.ModelName,
+    *,
     theory: Annotated[
         list[str] | None,
         Option(help="concepts, softmax, depth or categorical; repeat for several.  [default: all]"),
@@ -19,44 +21,33 @@ def audit(
     concept: Annotated[list[str] | None, Option(help="Counterfactual pairs of your own.")] = None,
     hierarchy: Annotated[Path | None, Option(help="A category hierarchy of your own.")] = None,
     seed: o.Seed = 0,
-    out: o.Out = None,
-    overwrite: o.Overwrite = False,
-    device: o.Device = None,
-    dtype: o.Dtype = "float32",
-    revision: o.Revision = None,
-    device_map: o.DeviceMap = None,
-    trust_remote_code: o.RemoteCode = False,
+    saving: o.Saving,
+    prompting: o.Prompting,
+    columns: o.Columns,
+    loading: o.Loading,
 ) -> None:
     """Check the theories' claims on a language model."""
-    from taskvec.tasks import Task
     from taskvec.tasks.concepts import Hierarchy, load_concept
 
-    tasks = [Task.load(source) for source in task] if task else None
+    tasks = [columns.read(source) for source in task] if task else None
     concepts = [load_concept(source) for source in concept] if concept else None
     categories = Hierarchy.load(hierarchy) if hierarchy else None
-    folder = o.destination(out, overwrite, model, "audit")
+    form, folder = prompting.form(), saving.folder(model, "audit")
 
     from taskvec.theories.audit import audit, select_claims
 
     select_claims(theory, claim)
-    loaded = o.load_model(
-        model,
-        device=device,
-        dtype=dtype,
-        revision=revision,
-        device_map=device_map,
-        trust_remote_code=trust_remote_code,
-    )
     result = audit(
-        loaded,
+        loading.load(model),
         theories=theory,
         claims=claim,
         tasks=tasks,
         concepts=concepts,
         hierarchy=categories,
+        template=form,
         seed=seed,
     )
-    o.finish(result, folder, overwrite)
+    finish(result, folder, saving.overwrite)
 
 
 def train(
@@ -75,21 +66,20 @@ def train(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Train a toy, and check its theory's claims on it."""
-    folder = o.destination(out, overwrite, Path(toy).stem)
+    folder = o.Saving(out, overwrite).folder(Path(toy).stem)
 
     from taskvec.theories.training import train
 
-    o.announce(train(toy, seed=seed, out=folder, overwrite=overwrite), folder)
+    announce(train(toy, seed=seed, out=folder, overwrite=overwrite), folder)
 
 
 def compare(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Results of audit or train.")],
-    out: o.Out = None,
-    overwrite: o.Overwrite = False,
+    saving: o.Saving,
 ) -> None:
     """Put toys and real models side by side, claim by claim."""
-    folder = o.destination(out, overwrite, "comparison")
+    folder = saving.folder("comparison")
 
     from taskvec.theories.comparison import compare
 
-    o.finish(compare(*folders), folder, overwrite)
+    finish(compare(*folders), folder, saving.overwrite)

@@ -1,18 +1,20 @@
-"""The commands on tasks and their vectors."""
+"""The commands that find vectors and heads, and patch with them."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from taskvec.cli import options as o
-
-_TASK_HELP = "A built-in name, or a CSV, TSV, xlsx, JSON or JSON Lines file."
+from taskvec.cli.endings import finish
+from taskvec.cli.tasks import TASK_HELP
 
 
 def probe(
     model: o.ModelName,
-    task: Annotated[str, Argument(help=_TASK_HELP)],
+    task: Annotated[str, Argument(help=TASK_HELP)],
+    *,
     method: Annotated[
         list[str] | None,
         Option(
@@ -22,54 +24,35 @@ def probe(
     ] = None,
     shots: o.Shots = 10,
     seed: o.Seed = 0,
-    out: o.Out = None,
-    overwrite: o.Overwrite = False,
-    template: o.Pattern = None,
-    instruction: o.Instruction = "",
-    chat: o.Chat = False,
+    saving: o.Saving,
+    prompting: o.Prompting,
     n_test: Annotated[int, Option(help="The most test pairs to score.")] = 200,
     heads: Annotated[Path | None, Option(help="A saved head ranking for 'function'.")] = None,
-    input_column: o.InputColumn = None,
-    output_column: o.OutputColumn = None,
-    device: o.Device = None,
-    dtype: o.Dtype = "float32",
-    revision: o.Revision = None,
-    device_map: o.DeviceMap = None,
+    columns: o.Columns,
+    loading: o.Loading,
     memory: o.Memory = None,
-    trust_remote_code: o.RemoteCode = False,
 ) -> None:
     """Find where a model keeps a task, and save its vectors and a report."""
-    from taskvec.tasks import Task
-
-    pairs = Task.load(task, input_column, output_column)
+    pairs, form = columns.read(task), prompting.form()
     pairs.split(seed, shots=shots)
-    form = o.template(template, instruction, chat)
-    folder = o.destination(out, overwrite, model, pairs.name)
+    folder = saving.folder(model, pairs.name)
 
     from taskvec.probing.probe import probe
     from taskvec.vectors.extraction import saved_ranking
     from taskvec.vectors.methods import METHODS, method_names
     from taskvec.vectors.protocol import protocol_of
 
-    protocol = protocol_of(shots=shots, seed=seed, template=form, n_test=n_test)
+    settings = dict(protocol_of(shots=shots, seed=seed, template=form, n_test=n_test))
     ranking = saved_ranking(heads, method_names(method or list(METHODS)))
-    loaded = o.load_model(
-        model,
-        device=device,
-        dtype=dtype,
-        revision=revision,
-        device_map=device_map,
-        trust_remote_code=trust_remote_code,
-    )
-    result = probe(
-        loaded, pairs, method, heads=ranking, memory=o.in_bytes(memory), **dict(protocol)
-    )
-    o.finish(result, folder, overwrite)
+    loaded = loading.load(model)
+    result = probe(loaded, pairs, method, heads=ranking, memory=o.in_bytes(memory), **settings)
+    finish(result, folder, saving.overwrite)
 
 
 def patch(
     vector: Annotated[str, Argument(help="A .safetensors file, or hf://owner/repo/name.")],
     queries: Annotated[list[str], Argument(metavar="QUERY...")],
+    *,
     model: Annotated[str | None, Option(help="[default: the vector's own]")] = None,
     strength: Annotated[float | None, Option(help="Scale the vector.")] = None,
     every_token: Annotated[
@@ -80,11 +63,7 @@ def patch(
     ] = False,
     max_tokens: Annotated[int, Option(min=1, help="The longest answer.")] = 8,
     template: o.Pattern = None,
-    device: o.Device = None,
-    dtype: o.Dtype = "float32",
-    revision: o.Revision = None,
-    device_map: o.DeviceMap = None,
-    trust_remote_code: o.RemoteCode = False,
+    loading: o.Loading,
 ) -> None:
     """Answer queries without a vector and with it."""
     from taskvec.probing.evaluation import patch
@@ -94,103 +73,38 @@ def patch(
     edit = Vector.load(vector)
     edit = edit if strength is None else edit * strength
     edit = edit.changed(every_token=True) if every_token else edit
-    form = o.template(template) if template else None
-    loaded = o.load_model(
-        model or edit.model.name,
-        device=device,
-        dtype=dtype,
-        revision=revision or (None if model else edit.model.revision),
-        device_map=device_map,
-        trust_remote_code=trust_remote_code,
-    )
+    form = o.Prompting(template).form() if template else None
+    if not (model or loading.revision):
+        loading = replace(loading, revision=edit.model.revision)
+    loaded = loading.load(model or edit.model.name)
     answers = patch(loaded, edit, queries, template=form, max_tokens=max_tokens, transfer=transfer)
     show_table(answers, str(edit))
 
 
 def heads(
     model: o.ModelName,
-    tasks: Annotated[list[str], Argument(metavar="TASK...", help=_TASK_HELP)],
+    tasks: Annotated[list[str], Argument(metavar="TASK...", help=TASK_HELP)],
+    *,
     prompts: Annotated[int, Option(help="Shuffled prompts for each task.")] = 25,
     shots: o.Shots = 10,
     seed: o.Seed = 0,
-    out: o.Out = None,
-    overwrite: o.Overwrite = False,
-    template: o.Pattern = None,
-    instruction: o.Instruction = "",
-    chat: o.Chat = False,
-    input_column: o.InputColumn = None,
-    output_column: o.OutputColumn = None,
-    device: o.Device = None,
-    dtype: o.Dtype = "float32",
-    revision: o.Revision = None,
-    device_map: o.DeviceMap = None,
+    saving: o.Saving,
+    prompting: o.Prompting,
+    columns: o.Columns,
+    loading: o.Loading,
     memory: o.Memory = None,
-    trust_remote_code: o.RemoteCode = False,
 ) -> None:
     """Measure the causal effect of every attention head."""
-    from taskvec.tasks import Task
-
-    read = [Task.load(task, input_column, output_column) for task in tasks]
+    read, form = [*map(columns.read, tasks)], prompting.form()
     for task in read:
         task.split(seed, shots=shots)
-    form = o.template(template, instruction, chat)
-    folder = o.destination(out, overwrite, model, "heads")
+    folder = saving.folder(model, "heads")
 
     from taskvec.vectors.head_effects import heads
     from taskvec.vectors.protocol import protocol_of
 
-    protocol_of(shots=shots, head_prompts=prompts)
-    loaded = o.load_model(
-        model,
-        device=device,
-        dtype=dtype,
-        revision=revision,
-        device_map=device_map,
-        trust_remote_code=trust_remote_code,
-    )
-    result = heads(
-        loaded,
-        read,
-        prompts=prompts,
-        memory=o.in_bytes(memory),
-        shots=shots,
-        seed=seed,
-        template=form,
-    )
-    o.finish(result, folder, overwrite)
-
-
-def tasks(
-    task: Annotated[str | None, Argument(help=_TASK_HELP)] = None,
-    json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
-    input_column: o.InputColumn = None,
-    output_column: o.OutputColumn = None,
-) -> None:
-    """List the built-in tasks, or show one task as it was read."""
-    from taskvec.tasks import Task, builtin_names
-
-    if task is not None:
-        read = Task.load(task, input_column, output_column)
-        if json:
-            print(read.to_json())
-            return
-    import pandas as pd
-
-    from taskvec.report.terminal import show_table
-
-    if task is not None:
-        rows = [(pair.input, " / ".join(pair.outputs)) for pair in read.pairs[:20]]
-        about = [f"{read.name}: {len(read)} pairs", read.description, read.source, read.licence]
-        about += ["These are the first 20; --json prints them all."] * (len(read) > 20)
-        show_table(pd.DataFrame(rows, columns=["input", "output"]), "\n".join(filter(None, about)))
-        return
-    fields = ["name", "family", "description", "source", "licence"]
-    listing = pd.DataFrame(
-        {**{name: getattr(each, name) for name in fields}, "pairs": len(each)}
-        | {"example": f"{each.pairs[0].input} → {each.pairs[0].output}"}
-        for each in map(Task.load, builtin_names())
-    )
-    if json:
-        print(listing.to_json(orient="records", indent=1, force_ascii=False))
-    else:
-        show_table(listing[["name", "family", "pairs", "example"]], "Built-in tasks")
+    settings = {"shots": shots, "seed": seed, "template": form}
+    protocol_of(head_prompts=prompts, **settings)
+    loaded = loading.load(model)
+    result = heads(loaded, read, prompts=prompts, memory=o.in_bytes(memory), **settings)
+    finish(result, folder, saving.overwrite)

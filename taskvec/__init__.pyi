@@ -28,12 +28,12 @@ from .theories.concepts.probes import probe_tasks as probe_tasks
 from .theories.concepts.steering import Steering as Steering
 from .theories.concepts.steering import concept_vector as concept_vector
 from .theories.concepts.steering import steer as steer
-from .theories.concepts.vocabulary import Vocabulary as Vocabulary
 from .theories.findings import Findings as Findings
 from .theories.training import Training as Training
 from .theories.training import fit_toy as fit_toy
 from .theories.training import load_toy as load_toy
 from .theories.training import train as train
+from .theories.vocabulary import Vocabulary as Vocabulary
 from .toys.categorical.classifier import InContextClassifier as InContextClassifier
 from .vectors import Vector as Vector
 from .vectors.early_decoding import EarlyDecoding as EarlyDecoding

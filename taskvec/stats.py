@@ -65,6 +65,19 @@ def mean(samples: ArrayLike) -> Estimate:
     return Estimate(value=centre, low=centre - half, high=centre + half, n=len(values))
 
 
+def within(estimate: Estimate, low: float, high: float) -> Estimate:
+    """The estimate with its interval cut to the values that the quantity can take."""
+    low, high = min(low, estimate.value), max(high, estimate.value)
+    return estimate.model_copy(
+        update={"low": max(low, estimate.low), "high": min(high, estimate.high)}
+    )
+
+
+def share(values: ArrayLike) -> Estimate:
+    """The mean over units of something between 0 and 1. Units that all agree are no certainty."""
+    return within(mean(values), 0, 1) if np.ptp(values) else proportion(values)
+
+
 def bootstrap(
     units: ArrayLike,
     statistic: Callable[[NDArray[Any]], float],

@@ -3,8 +3,10 @@
 import json
 import os
 import uuid
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from taskvec.errors import TaskvecError
 
@@ -54,6 +56,16 @@ def discard_result(folder: Path) -> None:
     for path in (record, *listed):
         if path.is_file() and path.parent.resolve().is_relative_to(folder.resolve()):
             path.unlink()
+
+
+def locked(folder: Path, if_busy: str) -> AbstractContextManager[object]:
+    """Keep other processes out of `folder`. The system drops the lock however this one ends."""
+    try:
+        return FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout as error:
+        raise TaskvecError(if_busy) from error
+    except OSError as error:
+        raise TaskvecError(f"Cannot write in {folder}: {error.strerror}.") from error
 
 
 def _taken(path: Path) -> TaskvecError:

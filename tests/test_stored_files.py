@@ -8,41 +8,68 @@ import torch
 from safetensors.torch import load_file
 
 import taskvec as tv
+from taskvec.results import Result
 
-RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
+STORED = Path(__file__).parent / "stored"
 READERS = {
     "probe": tv.ProbeResult,
     "heads": tv.HeadRanking,
+    "evaluate": tv.Evaluation,
+    "transfer": tv.TransferMatrix,
+    "decode": tv.EarlyDecoding,
+    "steering": tv.Steering,
+    "linear probes": tv.LayerProbes,
     "audit": tv.Findings,
-    "concepts": tv.Training,
+    "train": tv.Training,
+    "compare": tv.Comparison,
     "sweep": tv.SweepResult,
 }
 
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+
+@pytest.fixture(autouse=True)
+def beside_the_corpus(monkeypatch):
+    """The stored text toy names its text by a relative path."""
+    monkeypatch.chdir(STORED)
 
 
-@pytest.mark.parametrize("name", READERS)
-def test_a_result_opens_with_every_value_and_renders(release, name):
-    stored = json.loads((release / name / "result.json").read_bytes())
-    result = READERS[name].load(release / name)
+def each(pattern):
+    paths = sorted(STORED.glob(pattern))
+    return pytest.mark.parametrize("path", paths, ids=lambda path: "/".join(path.parts[-4:]))
+
+
+def test_every_kind_of_result_is_stored():
+    public = (getattr(tv, name) for name in tv.__all__)
+    kinds = {kind for kind in public if isinstance(kind, type) and issubclass(kind, Result)}
+    jobs = {json.loads(path.read_bytes())["job"] for path in STORED.glob("*/*/result.json")}
+    assert {READERS[job] for job in jobs} == kinds
+
+
+@each("*/*/result.json")
+def test_a_result_opens_with_every_value_and_renders(path):
+    stored = json.loads(path.read_bytes())
+    result = READERS[stored["job"]].load(path.parent)
     loaded = result.model_dump(mode="json")
     assert all(loaded[key] == value for key, value in stored.items() if key != "files")
-    assert "<" in result._repr_html_()
+    assert "<table" in result._repr_html_()
 
 
-def test_vectors_open_and_still_fit_their_model(release, gpt2):
-    for path in (release / "probe").glob("*.safetensors"):
-        vector = tv.Vector.load(path)
-        vector.check(gpt2)
-        assert torch.equal(vector.tensor, load_file(path)["vector"])
-    vector = tv.Vector.load(release / "probe/difference.safetensors")
-    [example, *_] = tv.ProbeResult.load(release / "probe").methods["difference"].examples
-    assert tv.patch(gpt2, vector, example.input)["with"][0].startswith(example.patched)
+@each("*/*/*.safetensors")
+def test_a_vector_opens_and_still_fits_its_model(path, gpt2):
+    vector = tv.Vector.load(path)
+    vector.check(gpt2)
+    assert torch.equal(vector.tensor, load_file(path)["vector"])
 
 
-def test_toys_open_with_their_weights(release):
-    for config in release.rglob("checkpoints/config.yaml"):
-        for name, model in tv.load_toy(config.parents[1]).models.items():
-            stored = load_file(config.with_name(f"{name}.safetensors")).values()
-            for weight in model.state_dict().values():
-                assert any(torch.equal(weight, tensor) for tensor in stored)
+@each("*/probe/difference.safetensors")
+def test_a_vector_still_gives_the_answer_that_was_stored(path, gpt2):
+    [example, *_] = tv.ProbeResult.load(path.parent).methods["difference"].examples
+    said = tv.patch(gpt2, tv.Vector.load(path), example.input)["with"][0]
+    assert said.startswith(example.patched)
+
+
+@each("**/checkpoints/config.yaml")
+def test_a_toy_opens_with_its_weights(path):
+    for name, model in tv.load_toy(path.parents[1]).models.items():
+        stored = load_file(path.with_name(f"{name}.safetensors")).values()
+        for weight in model.state_dict().values():
+            assert any(torch.equal(weight, tensor) for tensor in stored)

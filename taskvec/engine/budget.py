@@ -24,10 +24,10 @@ class Budget:
 
     @classmethod
     def default(cls, network: Network) -> Self:
-        if network.device.type == "cuda":
-            return cls(torch.cuda.mem_get_info(network.device)[0] // 2, network)
         weights = sum(parameter.nbytes for parameter in network.core.parameters())
-        return cls(max(_GIB, weights // 4), network)
+        if network.device.type != "cuda":
+            return cls(max(_GIB, weights // 4), network)
+        return cls(min(max(3 * _GIB, weights // 4), _free_on_gpu(network.device) // 2), network)
 
     @property
     def cached_tokens(self) -> int:
@@ -38,7 +38,7 @@ class Budget:
         return int(self.memory * _CACHE_SHARE) // token
 
     def differentiable(self, sizes: Sequence[int]) -> Iterator[range]:
-        """Cut items of so many scored tokens into runs whose activations can wait for a gradient."""
+        """Cut items of so many scored tokens into runs whose activations fit in the budget."""
         network = self.network
         layers = network.n_layers * 20 * network.d_model * network.dtype.itemsize
         token = layers + 6 * 4 * getattr(network.model.cfg, "d_vocab", 0)
@@ -55,6 +55,12 @@ class Budget:
         costs = [max(tokens * width, rows * vocabulary * 1.5) for tokens, rows in sizes]
         even = sum(costs) / max(1, -(-sum(costs) // room))
         return runs(costs, min(room, even + max(costs, default=0)))
+
+
+def _free_on_gpu(device: torch.device) -> int:
+    """What torch has reserved and is not using counts as free."""
+    idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + idle
 
 
 def runs(costs: Iterable[float], room: float) -> Iterator[range]:

@@ -10,6 +10,8 @@ from taskvec.engine.requests import TokenIds
 from taskvec.errors import TaskvecError
 from taskvec.tasks import Pair, Template
 
+_STAND_IN = "<query>"
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -61,6 +63,10 @@ class Prompter:
         """The text that `tokens` add to `prompt`. Decoded alone, they could lose a space."""
         return self.decode([*prompt[-1:], *tokens])[len(self.decode(prompt[-1:])) :]
 
+    def pieces(self, prompt: TokenIds) -> list[str]:
+        """The text of each token."""
+        return [self.continued(prompt[:i], [token]) for i, token in enumerate(prompt)]
+
     def text(self, demonstrations: Sequence[Pair], query: str) -> str:
         shown = [(pair.input, pair.output) for pair in demonstrations]
         if not self.template.chat:
@@ -101,11 +107,16 @@ class Prompter:
         return shown[len(answered) :][:1] if shown[: len(answered)] == answered else ()
 
     def single_token(self, word: str) -> int | None:
-        """The token of `word` after a space, or `None` unless it is one known token."""
-        context = self.encode("A:")
-        tokens = self.encode(f"A: {word}")
-        whole = tokens[:-1] == context and not self.is_unknown(tokens[-1])
+        """The token of `word` as an answer (so, by default, after a space), if it has just one."""
+        text, context = self._before_answer
+        tokens = self.encode(text + self.template.answer(word))
+        whole = tokens and tokens[:-1] == context and not self.is_unknown(tokens[-1])
         return tokens[-1] if whole else None
+
+    @cached_property
+    def _before_answer(self) -> tuple[str, TokenIds]:
+        text = self.text((), _STAND_IN).rpartition(_STAND_IN)[2]
+        return text, self.encode(text)
 
     def is_unknown(self, token: int) -> bool:
         """Whether this token stands for words outside the vocabulary."""

@@ -69,7 +69,7 @@ class Engine:
 
     @contextmanager
     def repeating(self, block: int, times: int = 2) -> Iterator[None]:
-        """Run one block several times. What the engine has kept of the blocks below still serves."""
+        """Run one block several times. What is kept of the blocks below it still serves."""
         usual = self.network.repeats
         self._set_repeats({**usual, block: times}, block)
         try:

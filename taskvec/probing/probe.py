@@ -69,10 +69,6 @@ def probe(
     examples = _examples(study, test, episodes, vectors, patched)
     commonest = Counter(pair.output for pair in splits.train).most_common(1)[0][0]
 
-    def pieces(episode: Episode) -> list[str]:
-        prompt = episode.prompt
-        return [study.prompter.continued(prompt[:i], [token]) for i, token in enumerate(prompt)]
-
     return ProbeResult(
         model=study.model_info,
         task=TaskInfo(
@@ -108,8 +104,8 @@ def probe(
         unknown_answers=sum(
             any(map(study.prompter.is_unknown, episode.answers[0].tokens)) for episode in episodes
         ),
-        few_shot_tokens=pieces(Episode(study.few_shot[0].tokens)),
-        zero_shot_tokens=pieces(episodes[0]),
+        few_shot_tokens=study.prompter.pieces(study.few_shot[0].tokens),
+        zero_shot_tokens=study.prompter.pieces(episodes[0].prompt),
         seconds=seconds,
         vectors=vectors,
     )

@@ -19,7 +19,6 @@ from taskvec.results import (
     Text,
     Tokens,
 )
-from taskvec.storage import StrPath
 from taskvec.vectors import Vector, files
 from taskvec.vectors.protocol import Protocol, Score
 
@@ -131,7 +130,7 @@ class ProbeResult(Result):
         ]
         summary: list[Block] = [
             *self._warnings(),
-            Table(self.table, self._legend()),
+            Table(self._narrow_table(), self._legend()),
             *self._charts(),
         ]
         return [
@@ -145,14 +144,10 @@ class ProbeResult(Result):
             f"{name}.safetensors": files.encode(vector) for name, vector in self.vectors.items()
         }
 
-    @classmethod
-    def load(cls, folder: StrPath) -> Self:
-        """Read a saved probe, with the vectors that lie beside it."""
-        result, path = super().load(folder), Path(folder).expanduser()
-        place = path if path.is_dir() else path.parent
-        paths = {name: place / f"{name}.safetensors" for name in result.methods}
+    def with_attachments(self, folder: Path) -> Self:
+        paths = {name: folder / f"{name}.safetensors" for name in self.methods}
         vectors = {name: Vector.load(file) for name, file in paths.items() if file.exists()}
-        return result.model_copy(update={"vectors": vectors})
+        return self.model_copy(update={"vectors": vectors})
 
     def _warnings(self) -> list[Text]:
         warnings = []
@@ -169,9 +164,17 @@ class ProbeResult(Result):
             )
         return [Text(warning, warning=True) for warning in warnings]
 
+    def _narrow_table(self) -> pd.DataFrame:
+        """`table`, short enough for a terminal of 80 columns."""
+        scores = [self.few_shot, *self.baselines.values(), *self.methods.values()]
+        table = self.table.drop(columns=["interval", "n"])
+        names = {"commonest answer": "commonest", "copy the input": "copy input"}
+        return table.replace({"method": names}).assign(accuracy=[x.estimate for x in scores])
+
     def _legend(self) -> str:
         supervised = [name for name, score in self.methods.items() if score.supervised]
         return (
+            f"n = {len(self.test)} test pairs. "
             "accuracy: the whole answer, with its 95% interval. first_token: the usual first token "
             "of that answer, which a model may spell otherwise. labels: labelled pairs seen. "
             "random: accuracy with a random vector of the same norm. recovered: share of "

@@ -1,6 +1,6 @@
 """What every job returns: data that can save itself, and describe its own report."""
 
-from taskvec.results.blocks import Block, Chart, Heatmap, Section, Series, Table, Text, Tokens
+from taskvec.results.blocks import Block, Chart, Heatmap, Role, Section, Series, Table, Text, Tokens
 from taskvec.results.result import ModelInfo, Result
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "Heatmap",
     "ModelInfo",
     "Result",
+    "Role",
     "Section",
     "Series",
     "Table",

@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict
 
 from taskvec.stats import Estimate
 
+Role = Literal["data", "null", "reference"]
+
 
 class Series(BaseModel):
     """One line, set of points or set of bars. `None` leaves a gap.
@@ -24,7 +26,7 @@ class Series(BaseModel):
     y: Sequence[float | None]
     low: Sequence[float | None] | None = None
     high: Sequence[float | None] | None = None
-    role: Literal["data", "null", "reference"] = "data"
+    role: Role = "data"
 
     @classmethod
     def of(
@@ -32,7 +34,7 @@ class Series(BaseModel):
         label: str,
         x: Sequence[float] | Sequence[str],
         estimates: Sequence[Estimate],
-        role: Literal["data", "null", "reference"] = "data",
+        role: Role = "data",
     ) -> Self:
         """A series of estimates with their intervals."""
         return cls(

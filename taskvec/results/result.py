@@ -83,6 +83,10 @@ class Result(BaseModel):
         """Files to save beside `result.json`, by name."""
         return {}
 
+    def with_attachments(self, folder: Path) -> Self:
+        """The result, with what `attachments` saved in `folder` read back."""
+        return self
+
     @property
     def charts(self) -> list[Chart | Heatmap]:
         blocks = (block for section in self.sections() for block in section.blocks)
@@ -113,11 +117,11 @@ class Result(BaseModel):
 
     @classmethod
     def load(cls, folder: StrPath) -> Self:
-        """Read a saved result from its folder, or from its `result.json`."""
+        """Read a saved result from its folder, or from its `result.json`, with its files."""
         path = Path(folder).expanduser()
         path = path / RESULT_FILE if path.is_dir() else path
         try:
-            return cls.model_validate_json(_within_limits(path))
+            result = cls.model_validate_json(_within_limits(path))
         except OSError as error:
             raise TaskvecError(f"Cannot read {path}: {error.strerror}.") from error
         except ValidationError as error:
@@ -128,6 +132,7 @@ class Result(BaseModel):
             raise TaskvecError(
                 f"{path} is not a saved {cls.__name__} ({where}: {problem['msg']})."
             ) from error
+        return result.with_attachments(path.absolute().parent)
 
     def __str__(self) -> str:
         from taskvec.report.terminal import summary

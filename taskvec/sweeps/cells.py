@@ -12,7 +12,7 @@ from taskvec.engine import Model
 from taskvec.errors import TaskvecError
 from taskvec.probing.probe import probe
 from taskvec.sweeps.models import PinnedModel
-from taskvec.tasks import Task
+from taskvec.tasks import Task, Template
 from taskvec.tasks.concepts import Hierarchy
 from taskvec.theories.audit import audit
 from taskvec.theories.findings import Findings
@@ -83,11 +83,13 @@ class AuditCell(Cell):
     tasks: tuple[Task, ...]
     concepts: tuple[Task, ...]
     hierarchy: Hierarchy | None
+    template: Template
     seed: int
 
     def inputs(self) -> dict[str, Any]:
         hierarchy = self.hierarchy
         return {
+            **({} if self.template == Template() else {"template": self.template.model_dump()}),
             "job": "audit",
             "model": self.model.identity,
             "theory": self.theory,
@@ -106,6 +108,7 @@ class AuditCell(Cell):
             tasks=self.tasks,
             concepts=self.concepts,
             hierarchy=self.hierarchy,
+            template=self.template,
             seed=self.seed,
         ).save(folder, overwrite=True)
 

@@ -16,9 +16,9 @@ MAX_CELLS = 20_000
 
 Kind = Literal["probe", "audit", "train"]
 
-_FOR_MODELS = {"models", "tasks", "device", "device_map"}
+_FOR_MODELS = {"models", "tasks", "settings", "device", "device_map"}
 _KEYS: dict[Kind, set[str]] = {
-    "probe": {*_FOR_MODELS, "methods", "settings", "memory"},
+    "probe": {*_FOR_MODELS, "methods", "memory"},
     "audit": {*_FOR_MODELS, "theories", "claims", "concepts", "hierarchy"},
     "train": {"toys", "skip_claims"},
 }

@@ -9,10 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from taskvec.errors import TaskvecError
-from taskvec.storage import RESULT_FILE, StrPath, result_folder, write_whole
+from taskvec.storage import RESULT_FILE, StrPath, locked, result_folder, write_whole
 from taskvec.sweeps.cells import Cell
 
 CELLS = "cells"
@@ -22,20 +20,13 @@ FAILURE_FILE = "failure.txt"
 
 @contextmanager
 def reserved(out: StrPath) -> Iterator[Path]:
-    """Hold `out` for this sweep. The system drops the lock however the process ends."""
+    """Hold `out` for this sweep."""
     folder = result_folder(out, overwrite=True).absolute()
     outputs = (folder / name for name in (RESULT_FILE, TABLE_FILE, "report.html"))
     if not (folder / CELLS).is_dir() and (taken := [path for path in outputs if path.exists()]):
         raise TaskvecError(f"{taken[0]} is not a sweep's. Choose another folder.")
-    try:
-        lock = FileLock(folder / CELLS / ".lock").acquire(timeout=0)
-    except Timeout as error:
-        raise TaskvecError(
-            f"Another sweep is running in {folder}. Wait for it to end, or choose another folder."
-        ) from error
-    except OSError as error:
-        raise TaskvecError(f"Cannot write in {folder}: {error.strerror}.") from error
-    with lock:
+    busy = f"Another sweep is running in {folder}. Wait for it to end, or choose another folder."
+    with locked(folder / CELLS, busy):
         draft = f".{'?' * 32}.part"  # What a killed `write_whole` leaves.
         for path in (*folder.glob(draft), *(folder / CELLS).rglob(draft)):
             path.unlink()

@@ -58,6 +58,9 @@ def _audits(config: SweepConfig, base: Path, seeds: list[int]) -> Iterator[Cell]
     known = [*CONCEPTS, *builtin_names()]
     concepts = load_all([_place(x, base, known) for x in config.concepts], load_concept, "concepts")
     hierarchy = config.hierarchy and Hierarchy.load(_place(config.hierarchy, base, ["wordnet"]))
+    if others := sorted(set(config.settings) - {"template"}):
+        raise TaskvecError(f"An audit's 'settings' hold only a template. Leave '{others[0]}' out.")
+    template = protocol_of(**config.settings).template
     for model, theory, seed in product(_models(config, base), claims, seeds):
         yield AuditCell(
             labels={"model": model.label, "theory": theory, "seed": seed},
@@ -67,6 +70,7 @@ def _audits(config: SweepConfig, base: Path, seeds: list[int]) -> Iterator[Cell]
             tasks=tasks,
             concepts=concepts,
             hierarchy=hierarchy or None,
+            template=template,
             seed=seed,
         )
 

@@ -76,15 +76,11 @@ class SweepResult(Result):
     @classmethod
     def of(cls, config: SweepConfig, cells: Sequence[CellRecord], folder: Path) -> Self:
         settings = config.model_dump(mode="json", exclude_defaults=True)
-        result = cls(kind=config.kind, settings=settings, cells=list(cells))
-        result._folder = folder
-        return result
+        return cls(kind=config.kind, settings=settings, cells=list(cells)).with_attachments(folder)
 
-    @classmethod
-    def load(cls, folder: StrPath) -> Self:
-        result, path = super().load(folder), Path(folder).expanduser().absolute()
-        result._folder = path if path.is_dir() else path.parent
-        return result
+    def with_attachments(self, folder: Path) -> Self:
+        self._folder = folder
+        return self
 
     def save(self, folder: StrPath, *, overwrite: bool = False) -> Path:
         """Saved in another folder, the sweep takes its finished cells along."""
@@ -145,17 +141,14 @@ class SweepResult(Result):
         return table.astype(dict.fromkeys(counts, "Int64") | dict.fromkeys(gaps, float))
 
     def sections(self) -> list[Section]:
-        table = self.table
-        summarise = summaries.of_probes if self.kind == "probe" else summaries.of_claims
-        first, *rest = [Section("Summary", [])] if table.empty else summarise(table)
         cells = pd.DataFrame(
             cell.labels | {"status": cell.status, "folder": cell.folder} for cell in self.cells
         )
-        return [
-            Section(first.heading, [*self._warnings(), *first.blocks]),
-            *rest,
-            Section("Cells", [Table(cells, "Each folder holds the cell's own report.")]),
-        ]
+        listing = Section("Cells", [Table(cells, "Each folder holds the cell's own report.")])
+        table = self.table
+        summarise = summaries.of_probes if self.kind == "probe" else summaries.of_claims
+        first, *rest = [listing] if table.empty else [*summarise(table), listing]
+        return [Section(first.heading, [*self._warnings(), *first.blocks]), *rest]
 
     def _warnings(self) -> list[Text]:
         causes: dict[str | None, list[CellRecord]] = {}

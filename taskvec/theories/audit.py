@@ -6,7 +6,7 @@ from taskvec.engine import Engine, Model, Prompter, identify
 from taskvec.errors import unknown
 from taskvec.progress import track
 from taskvec.storage import StrPath
-from taskvec.tasks import Task
+from taskvec.tasks import Task, Template
 from taskvec.tasks.concepts import Hierarchy, load_concept
 from taskvec.theories.arguments import listed, load_all
 from taskvec.theories.categorical.claims import CLAIMS as CATEGORICAL_CLAIMS
@@ -33,26 +33,29 @@ def audit(
     tasks: Sequence[Task | StrPath] | None = None,
     concepts: Sequence[Task | StrPath] | None = None,
     hierarchy: Hierarchy | StrPath | None = None,
+    template: Template | str | None = None,
     seed: int = 0,
 ) -> Findings:
     """Check the theories' claims on a language model, each beside its null.
 
     `theories` and `claims` (by id) narrow what is checked, which is by default everything.
     `tasks`, `concepts` (counterfactual pairs) and `hierarchy` replace the built-in ones.
+    `template` is how tasks are put to the model, such as `Template(chat=True)`.
     """
     chosen = select_claims(theories, claims)
     own_tasks = load_all(tasks, Task.load, "tasks")
     own_concepts = load_all(concepts, load_concept, "concepts")
     own_hierarchy = None if hierarchy is None else Hierarchy.load(hierarchy)
     engine = Engine(model)
-    Prompter(model)  # Refuses a model that has no tokenizer, before any work.
-    subject = AuditedModel(model, engine, seed, own_tasks, own_concepts, own_hierarchy)
+    form = Prompter(model, template).template  # Refused here if the model cannot take it.
+    subject = AuditedModel(model, engine, seed, own_tasks, own_concepts, own_hierarchy, form)
     info = identify(model)
     settings = {
         "theories": list(dict.fromkeys(claim.theory for claim in chosen)),
         "tasks": {task.name: task.fingerprint for task in own_tasks} or "built-in",
         "concepts": {concept.name: concept.fingerprint for concept in own_concepts} or "built-in",
         "hierarchy": own_hierarchy.name if own_hierarchy else "built-in",
+        "template": form.model_dump(),
         "seed": seed,
     }
     findings = [claim.run(subject) for claim in track(chosen, "Checking claims")]

@@ -11,6 +11,9 @@ from taskvec.stats import Estimate
 
 Verdict = Literal["holds", "fails", "inconclusive", "not applicable"]
 Subject = TypeVar("Subject")
+Measured = TypeVar("Measured")
+
+FEWEST_UNITS = 3
 
 
 class NotApplicable(Exception):
@@ -82,6 +85,16 @@ class Claim(Generic[Subject]):
             note=evidence.note,
             charts=list(evidence.charts),
         )
+
+
+def reading(claim: Claim[Measured], read: Callable[[Subject], Measured]) -> Claim[Subject]:
+    """The same claim, put to whatever `read` can measure."""
+    return Claim(**{**vars(claim), "check": lambda subject: claim.check(read(subject))})
+
+
+def require(count: int, units: str) -> None:
+    if count < FEWEST_UNITS:
+        raise NotApplicable(f"It needs at least {FEWEST_UNITS} {units}, and there are {count}.")
 
 
 def above(estimate: Estimate, threshold: float) -> Verdict:

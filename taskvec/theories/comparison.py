@@ -8,7 +8,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
 from taskvec.errors import TaskvecError
-from taskvec.results import Block, Chart, Heatmap, Result, Section, Series, Table, Text
+from taskvec.results import Block, Chart, Heatmap, Result, Role, Section, Series, Table, Text
 from taskvec.storage import RESULT_FILE, StrPath
 from taskvec.theories.claim import Finding
 from taskvec.theories.findings import Findings
@@ -220,7 +220,7 @@ def _section(claim: Compared) -> Section:
 
 
 def _bars(title: str, measures: str, findings: dict[str, Finding]) -> Chart:
-    def series(label: str, value: str, interval: str, role: Literal["data", "null"]) -> Series:
+    def series(label: str, value: str, interval: str, role: Role) -> Series:
         ends = [getattr(own, interval) or (None, None) for own in findings.values()]
         low, high = zip(*ends, strict=True)
         y = [getattr(own, value) for own in findings.values()]

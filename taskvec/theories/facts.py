@@ -12,9 +12,9 @@ from taskvec import stats
 from taskvec.engine import Engine, load
 from taskvec.results import Block, Chart, Section, Series, Tokens
 from taskvec.stats import Estimate
-from taskvec.theories.claim import Claim, Evidence, NotApplicable, above, below
+from taskvec.theories.claim import Claim, Evidence, NotApplicable, above, below, reading
 from taskvec.theories.concepts import claims as concept_claims
-from taskvec.theories.concepts.statistics.estimates import THEORY, reading
+from taskvec.theories.concepts.statistics.estimates import THEORY
 from taskvec.theories.concepts.toy import counterparts
 from taskvec.theories.concepts.toy.retrieval import QUESTIONS_TRANSFER
 from taskvec.theories.subject import AuditedModel

@@ -53,6 +53,6 @@ def line_prompts(subject: AuditedModel) -> LinePrompts:
         )
     lines = LinePrompts(prompter, words, prompter.encode("A\n")[len(prompter.encode("A")) :])
     needed = lines.label_positions(_LONGEST_PROMPT_LINES)[-1]
-    if 0 < (context := getattr(subject.model.cfg, "n_ctx", 0) or 0) < needed:
+    if (context := subject.engine.network.context) < needed:
         raise NotApplicable(f"The prompts need {needed} tokens, and the context holds {context}.")
     return lines

@@ -2,31 +2,36 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from functools import cached_property
+from typing import Any, TypeVar
 
+from taskvec.engine import Engine, Model, Prompter
+from taskvec.tasks import Task, Template
+from taskvec.tasks.concepts import Hierarchy
 from taskvec.theories.claim import NotApplicable
-
-if TYPE_CHECKING:
-    from transformer_lens.model_bridge import TransformerBridge
-
-    from taskvec.engine import Engine
-    from taskvec.tasks import Task
-    from taskvec.tasks.concepts import Hierarchy
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
 class AuditedModel:
-    """A language model under audit. `tasks`, `concepts` and `hierarchy` are the user's, if any."""
+    """A language model under audit. `tasks`, `concepts` and `hierarchy` are the user's, if any.
 
-    model: "TransformerBridge"
-    engine: "Engine"
+    `template` is how its tasks are put to it.
+    """
+
+    model: Model
+    engine: Engine
     seed: int = 0
-    tasks: tuple["Task", ...] = ()
-    concepts: tuple["Task", ...] = ()
-    hierarchy: "Hierarchy | None" = None
+    tasks: tuple[Task, ...] = ()
+    concepts: tuple[Task, ...] = ()
+    hierarchy: Hierarchy | None = None
+    template: Template = field(default_factory=Template)
     _measured: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def prompter(self) -> Prompter:
+        return Prompter(self.model, self.template)
 
     def measure(self, measurement: Callable[..., T], *arguments: Hashable) -> T:
         """`measurement(self, *arguments)`, made once however many claims ask for it.

@@ -8,14 +8,13 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, Self
 
-from filelock import FileLock, Timeout
 from pydantic import PrivateAttr
 
 from taskvec.configs import as_yaml, merged, read_yaml, validated
 from taskvec.errors import TaskvecError, unknown
 from taskvec.progress import track
 from taskvec.results import Section
-from taskvec.storage import StrPath, discard_result, result_folder, write_whole
+from taskvec.storage import StrPath, discard_result, locked, result_folder, write_whole
 from taskvec.theories.findings import Findings
 from taskvec.toys.checkpoint import FOLDER, Checkpoint, checkpoint_file
 from taskvec.toys.config import ToyConfig
@@ -67,12 +66,9 @@ class Training(Findings):
             files[checkpoint_file(name)] = state.encode(config)
         return {**files, **_module(config.toy).TOY.files(self.trained)}
 
-    @classmethod
-    def load(cls, folder: StrPath) -> Self:
-        """Read a saved run, with its models and their history."""
-        result, path = super().load(folder), Path(folder).expanduser()
-        result._trained = load_toy(path if path.is_dir() else path.parent)
-        return result
+    def with_attachments(self, folder: Path) -> Self:
+        self._trained = load_toy(folder)
+        return self
 
 
 def train(
@@ -167,13 +163,8 @@ def _reserved(out: StrPath, config: ToyConfig, *, overwrite: bool) -> Iterator[P
     outputs = (folder / name for name in ("report.html", "model", "tasks"))
     if not (overwrite or marker.exists()) and (taken := [x for x in outputs if x.exists()]):
         raise TaskvecError(f"{taken[0]} already exists. Choose another folder, or --overwrite.")
-    try:
-        lock = FileLock(folder / FOLDER / ".lock").acquire(timeout=0)
-    except Timeout as error:
-        raise TaskvecError(f"Another run is training in {folder}. Wait for it to end.") from error
-    except OSError as error:
-        raise TaskvecError(f"Cannot write in {folder / FOLDER}: {error.strerror}.") from error
-    with lock:
+    busy = f"Another run is training in {folder}. Wait for it to end."
+    with locked(folder / FOLDER, busy):
         if overwrite:
             checkpoints = list(marker.parent.glob("*.safetensors")) if marker.exists() else []
             discard_result(folder)

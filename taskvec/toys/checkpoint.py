@@ -14,6 +14,7 @@ from taskvec.toys.config import FORMAT_VERSION, ToyConfig
 from taskvec.toys.toy import History, Weights
 
 FOLDER = "checkpoints"
+LARGEST_FILE = 2**32
 
 
 def checkpoint_file(name: str) -> str:
@@ -54,6 +55,8 @@ class Checkpoint:
     @classmethod
     def read(cls, path: Path, config: ToyConfig) -> "Checkpoint":
         """Read a checkpoint, which must have been made with `config`."""
+        if path.is_file() and path.stat().st_size > LARGEST_FILE:
+            raise TaskvecError(f"{path} is past a checkpoint's limit of {LARGEST_FILE >> 30} GiB.")
         groups: dict[str, Weights] = defaultdict(dict)
         try:
             with safe_open(path, "pt") as file:

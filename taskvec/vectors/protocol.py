@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 from taskvec import stats
 from taskvec.configs import Settings, validated
 from taskvec.engine import Marks
-from taskvec.results import Series
+from taskvec.results import Role, Series
 from taskvec.stats import Estimate
 from taskvec.storage import StrPath
 from taskvec.tasks import Task, Template
@@ -71,6 +71,6 @@ class Score(BaseModel):
     def row(self) -> dict[str, Any]:
         return self.model_dump(include={"accuracy", "interval", "first_token", "n"})
 
-    def level(self, label: str, role: Any) -> Series:
+    def level(self, label: str, role: Role) -> Series:
         """This accuracy as a line across a chart."""
         return Series(label=label, y=[self.accuracy], role=role)

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import pandas as pd
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 from torch import Tensor
 
@@ -146,6 +146,11 @@ class Vector(BaseModel):
         """Inside `with vector.apply(model):`, every forward pass and `generate` is patched."""
         self.check(model, transfer=transfer)
         return steered(model, self.edits())
+
+    def prompt(self, model: Model, query: str) -> Int[Tensor, "1 pos"]:
+        """`query` as the tokens of a zero-shot prompt in this vector's template, for `generate`."""
+        tokens = Prompter(model, self.template).prompt((), query)
+        return torch.tensor([tokens], device=model.cfg.device)
 
     def changed(self, **fields: Any) -> Self:
         """A copy with other fields, such as `every_token=True` or `position=0`."""

@@ -103,3 +103,18 @@ def test_a_word_outside_the_vocabulary_is_never_right(tmp_path):
     marks = mark(engine, prompter, [episode], [says_unknown])
     assert not marks.correct[0]
     assert not marks.first_token[0]
+
+
+def test_an_answer_ends_with_the_separator_or_with_its_chat_turn(gpt2, tmp_path):
+    pair = Pair("go", ("went",))
+    plain, listed = Prompter(gpt2), Prompter(gpt2, "{input} -> {output},")
+    assert [p.decode(p.ending(pair)) for p in (plain, listed)] == ["\n", ","]
+    turns = "{% for m in messages %}{{ m.content }}</s>{% endfor %}"
+    model = load(save_tiny(tmp_path, "llama", byte_tokenizer(chat_template=turns)))
+    assert Prompter(model, Template(chat=True)).ending(pair) == (model.tokenizer.eos_token_id,)
+
+
+def test_a_single_token_is_spelled_as_the_template_spells_answers(gpt2):
+    spaced, bare = Prompter(gpt2), Prompter(gpt2, "{input}\n{output}\n")
+    assert [p.decode([p.single_token("dog")]) for p in (spaced, bare)] == [" dog", "dog"]
+    assert spaced.single_token("dogged-dog") is None

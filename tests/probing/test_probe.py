@@ -1,6 +1,7 @@
 import json
 import random
 import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ from scipy.stats import binomtest
 
 import taskvec as tv
 from taskvec.engine import Prompter
+from taskvec.report.terminal import summary
 from taskvec.vectors.protocol import Score
 from tests import reference
 
@@ -158,3 +160,10 @@ def test_global_state_is_left_alone(tiny):
 def test_mistakes_get_one_clear_message(tiny, arguments, words):
     with pytest.raises(tv.TaskvecError, match=words):
         tv.probe(tiny(), "present-past", **arguments)
+
+
+def test_the_table_is_in_one_piece_at_80_columns():
+    result = tv.ProbeResult.load(Path(__file__).parents[1] / "stored/0.1.0/probe")
+    [heading] = [line for line in summary(result, 80).splitlines() if "method" in line.split()]
+    assert heading.split()[-1] == "recovered"
+    assert len(heading) <= 80

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import huggingface_hub
@@ -15,6 +16,7 @@ import taskvec as tv
 from taskvec.cli import app
 from taskvec.sweeps import cells
 from taskvec.sweeps.folder import reserved
+from taskvec.vectors.methods import METHODS
 
 pytestmark = pytest.mark.usefixtures("no_reports")
 
@@ -106,7 +108,9 @@ def test_each_model_loads_once_and_finished_cells_are_left_alone(config, unbroke
     assert stamps(tmp_path).items() >= before.items()
 
 
-def test_a_changed_input_redoes_the_cell_and_nothing_else_does(config, loads, tmp_path):
+def test_a_changed_input_redoes_the_cell_and_nothing_else_does(
+    config, loads, tmp_path, monkeypatch
+):
     model = shutil.copytree(config["models"][0], tmp_path / "model")
     task, out = tmp_path / "task.json", tmp_path / "out"
     pairs = list(tv.Task.load(config["tasks"][0]))
@@ -127,6 +131,9 @@ def test_a_changed_input_redoes_the_cell_and_nothing_else_does(config, loads, tm
     assert redone(settings=config["settings"] | {"template": "{input} -> {output}\n"})
     assert redone(models=[{"name": model, "dtype": "bfloat16"}])
     assert not redone()
+    for method, used in (("ffn", False), ("state", True)):
+        monkeypatch.setitem(METHODS, method, replace(METHODS[method], revision=9))
+        assert redone() == used
     tv.Task([*pairs[1:], ("w w w", "x")]).save(task, overwrite=True)
     assert redone()
     nudge_a_weight(model)
@@ -266,3 +273,13 @@ def test_a_toy_cell_is_one_config_and_seed(tmp_path):
     assert bare.table.empty and not bare.open().claims and "1 of 1" in str(bare)
     for name, history in bare.open().history.items():
         assert history.losses == short.history[name].losses
+
+
+def test_an_audit_cell_takes_a_template_and_no_other_setting(config, tmp_path):
+    audits = {"models": config["models"][:1], "theories": ["depth"], "claims": ["looping-helps"]}
+    plain = tv.sweep(audits, out=tmp_path)
+    arrows = tv.sweep({**audits, "settings": {"template": "{input} > {output}"}}, out=tmp_path)
+    assert arrows.open().settings["template"]["pattern"] == "{input} > {output}"
+    assert arrows.cells[0].folder != plain.cells[0].folder
+    with pytest.raises(tv.TaskvecError, match="Leave 'shots' out"):
+        tv.sweep({**audits, "settings": {"shots": 2}}, out=tmp_path)

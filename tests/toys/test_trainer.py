@@ -110,3 +110,10 @@ def test_training_works_under_the_callers_no_grad_and_leaves_it_on():
         losses = train_toy(toy(), Regression()).history["first"].losses
         assert not torch.is_grad_enabled()
     assert losses[-1] < losses[0] / 2
+
+
+def test_a_checkpoint_past_the_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "sparse.safetensors").open("wb") as file:
+        file.truncate(2**32 + 1)
+    with pytest.raises(TaskvecError, match="limit of 4 GiB"):
+        Checkpoint.read(tmp_path / "sparse.safetensors", Regression())

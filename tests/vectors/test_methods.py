@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import taskvec as tv
-from taskvec.engine import Edit, Engine, Request, log_likelihood
+from taskvec.engine import Edit, Engine, Request
 from taskvec.tasks import Pair, Splits
 from taskvec.vectors import descent
 from taskvec.vectors.head_effects import causal_effects, shuffled_prompts
@@ -131,20 +131,22 @@ def test_training_lowers_its_loss_and_leaves_the_model_alone(tiny, method, monke
     study = study_of(tiny())
     with torch.inference_mode():
         vector = METHODS[method].run(study).vector
+    objective = (
+        Imitation(study, study.extraction_queries)
+        if method == "distilled"
+        else descent.Likelihood(study, study.labelled)
+    )
+
+    def loss(vector):
+        return objective.losses(range(12), [vector.edits()]).mean()
+
     if method == "gated":
-        start = vector.changed(gates=torch.full((4, 4), 0.5))
+        drawn = torch.rand(20, 4, 4, generator=torch.Generator().manual_seed(0))
+        others = [torch.full((4, 4), 0.5), *drawn, *drawn.round()]
+        assert loss(vector) < min(loss(vector.changed(gates=gates)) for gates in others)
     else:
         start = tv.extract(tiny(), TASK, "difference", layer=vector.layer, **SMALL)
-    if method == "distilled":
-        imitation = Imitation(study, study.extraction_queries)
-        before, after = imitation.losses(range(12), [start.edits(), vector.edits()]).mean(1)
-    else:
-        episodes = [study.prompter.episode((), pair) for pair in study.labelled]
-        asked = [e.prompt for e in episodes], [e.answers[0].tokens for e in episodes]
-        before, after = (
-            -log_likelihood(study.engine, *asked, [v.edits()] * 12).mean() for v in (start, vector)
-        )
-    assert after < 0.95 * before
+        assert loss(vector) < 0.95 * loss(start)
     assert all(p.grad is None and p.requires_grad for p in tiny().original_model.parameters())
 
 

@@ -9,7 +9,7 @@ import taskvec as tv
 from taskvec.engine import Engine, Prompter, Request
 from taskvec.vectors import files
 from tests import reference
-from tests.tiny import save_tiny
+from tests.tiny import byte_tokenizer, save_tiny
 
 PROMPTS = ["Q: swim\nA:", "Q: understand it all\nA:"]
 
@@ -214,3 +214,17 @@ def test_a_recurrent_model_generates_under_a_vector(tmp_path):
     wanted = reference.greedy(reference.plain_model(folder), prompt, vector.edits(), 6)
     with vector.apply(model):
         assert generated(model, PROMPTS[0]) == [wanted]
+
+
+def test_a_chat_prompt_for_generate_has_the_templates_own_bos_only(tmp_path):
+    turns = "<s>{% for m in messages %}{{ m.content }}</s>{% endfor %}"
+    model = tv.load(save_tiny(tmp_path, "llama", byte_tokenizer(chat_template=turns)))
+    vector = tv.Vector.of(model, torch.linspace(-3, 3, 32), 1, template=tv.Template(chat=True))
+    prompt = vector.prompt(model, "swim")
+    with vector.apply(model):
+        tokens = model.generate(prompt, max_new_tokens=3, do_sample=False, verbose=False)
+    assert model.tokenizer.decode(prompt[0]) == "<s>swim</s>"
+    wanted = reference.greedy(
+        reference.plain_model(tmp_path), prompt[0].tolist(), vector.edits(), 3
+    )
+    assert tuple(tokens[0, -3:].tolist()) == wanted

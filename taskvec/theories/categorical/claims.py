@@ -8,10 +8,10 @@ from torch import Tensor
 
 from taskvec import stats
 from taskvec.engine import Request
+from taskvec.stats import share
 from taskvec.theories.categorical import probe_claims, relabelling
 from taskvec.theories.categorical.words import CATEGORIES, category_tokens
-from taskvec.theories.claim import Claim, Evidence, above, all_of
-from taskvec.theories.concepts.statistics.estimates import share
+from taskvec.theories.claim import Claim, Evidence, above, all_of, reading
 from taskvec.theories.line_prompts import line_prompts
 from taskvec.theories.subject import AuditedModel
 from taskvec.toys.categorical import data
@@ -108,7 +108,8 @@ def _relabelled(subject: AuditedModel) -> relabelling.Relabelled:
 
 
 CLAIMS = (
-    *relabelling.claims(_relabelled),
+    reading(relabelling.BY_SIMILARITY, _relabelled),
+    reading(relabelling.SPILLS_OVER, _relabelled),
     PREDICTS_ANSWERS,
     MATCHES_PROBE,
 )

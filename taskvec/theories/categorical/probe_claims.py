@@ -6,8 +6,8 @@ from sklearn.datasets import load_digits
 
 from taskvec import stats
 from taskvec.results import Chart, Series
+from taskvec.stats import share
 from taskvec.theories.claim import Claim, Evidence, NotApplicable, above
-from taskvec.theories.concepts.statistics.estimates import share
 from taskvec.toys.categorical import data
 from taskvec.toys.categorical.classifier import fit_steps, probe_accuracy, standardised
 from taskvec.toys.categorical.data import Episodes

@@ -4,7 +4,6 @@
 A head that copies labels by similarity passes too, so this tests the form of one step only.
 """
 
-from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 
@@ -18,7 +17,7 @@ from taskvec import stats
 from taskvec.engine import unembedding
 from taskvec.results import Chart, Series
 from taskvec.theories.categorical.words import category_tokens
-from taskvec.theories.claim import Claim, Evidence, NotApplicable, Subject, above, passes
+from taskvec.theories.claim import Claim, Evidence, NotApplicable, above, passes
 from taskvec.theories.line_prompts import line_prompts
 from taskvec.theories.subject import AuditedModel
 from taskvec.toys.categorical.data import Episodes
@@ -121,25 +120,23 @@ def _spills_over(measured: Relabelled) -> Evidence:
     return Evidence(above(stats.mean(found - null), 0.1), stats.mean(found), stats.mean(null))
 
 
-def claims(read: Callable[[Subject], Relabelled]) -> tuple[Claim[Subject], Claim[Subject]]:
-    """The two claims, put to whatever `read` can measure."""
-    by_similarity: Claim[Subject] = Claim(
-        "relabelling-follows-a-kernel",
-        "categorical",
-        sentence="A demonstration pulls the answer to its label, the more so the nearer its input.",
-        measures="change in logit(b) − logit(a) on relabelling an input of the query's category",
-        control="an input of another category",
-        rule="positive in over 90% of prompts; and larger, by 3 standard errors, for the query "
-        "itself than for its category, and for its category than for another",
-        check=lambda subject: _by_similarity(read(subject)),
-    )
-    spills_over: Claim[Subject] = Claim(
-        "relabelling-spills-over",
-        "categorical",
-        sentence="The pull is along the labels' embeddings, so it moves similar words too.",
-        measures="correlation of the other words' change in logit with W (w_b − w_a)",
-        control="an unused pair of labels in place of a and b",
-        rule="above the null's by more than 0.1",
-        check=lambda subject: _spills_over(read(subject)),
-    )
-    return by_similarity, spills_over
+BY_SIMILARITY = Claim(
+    "relabelling-follows-a-kernel",
+    "categorical",
+    sentence="A demonstration pulls the answer to its label, the more so the nearer its input.",
+    measures="change in logit(b) − logit(a) on relabelling an input of the query's category",
+    control="an input of another category",
+    rule="positive in over 90% of prompts; and larger, by 3 standard errors, for the query "
+    "itself than for its category, and for its category than for another",
+    check=_by_similarity,
+)
+
+SPILLS_OVER = Claim(
+    "relabelling-spills-over",
+    "categorical",
+    sentence="The pull is along the labels' embeddings, so it moves similar words too.",
+    measures="correlation of the other words' change in logit with W (w_b − w_a)",
+    control="an unused pair of labels in place of a and b",
+    rule="above the null's by more than 0.1",
+    check=_spills_over,
+)

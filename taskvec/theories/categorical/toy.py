@@ -7,6 +7,7 @@ from taskvec.theories.categorical import (
     stationarity,
     trained_claims,
 )
+from taskvec.theories.claim import reading
 from taskvec.toys.categorical.runs import CategoricalConfig, fits
 from taskvec.toys.toy import Toy
 
@@ -27,5 +28,6 @@ CLAIMS = (
     probe_claims.CLUSTERS,
     probe_claims.DIGITS,
     trained_claims.LEARNS_EMBEDDINGS,
-    *relabelling.claims(relabelling.in_toy),
+    reading(relabelling.BY_SIMILARITY, relabelling.in_toy),
+    reading(relabelling.SPILLS_OVER, relabelling.in_toy),
 )

@@ -16,11 +16,11 @@ from taskvec import stats
 from taskvec.engine import Episode, Request
 from taskvec.tasks import Pair, Task
 from taskvec.theories.claim import NotApplicable
-from taskvec.theories.concepts.competence import ASKING, LEAST_ACCURACY, SHOTS, require_context
+from taskvec.theories.competence import ASKING, LEAST_ACCURACY, SHOTS, require_context
 from taskvec.theories.concepts.extraction import WORDINGS, question_prompter
 from taskvec.theories.concepts.statistics.behaviour import Ambiguity
-from taskvec.theories.concepts.vocabulary import Vocabulary, vocabulary_of
 from taskvec.theories.subject import AuditedModel
+from taskvec.theories.vocabulary import Vocabulary, vocabulary_of
 
 # Model-written: verbs that are their own past tense and participle.
 UNCHANGING = "bet burst cast cost cut hit hurt let put quit set shed shut split spread upset"
@@ -68,7 +68,7 @@ def _family(vocabulary: Vocabulary, tasks: Sequence[Task]) -> tuple[list[Task], 
 
 
 def ambiguity(subject: AuditedModel) -> Ambiguity:
-    vocabulary, random = subject.measure(vocabulary_of), stats.stream(subject.seed, "ambiguity")
+    vocabulary, random = vocabulary_of(subject), stats.stream(subject.seed, "ambiguity")
     family, pools = _family(vocabulary, subject.tasks or _verb_tasks())
     clear = [pools[0][i] for i in random.permutation(len(pools[0]))]
     draws = min(DRAWS, len(clear) // 2)
@@ -77,7 +77,7 @@ def ambiguity(subject: AuditedModel) -> Ambiguity:
     def taught(pool: Sequence[Pair]) -> list[Episode]:
         hands = (random.choice(len(pool), SHOTS, replace=False) for _ in queries)
         return [
-            vocabulary.prompter.episode([pool[i] for i in hand], query)
+            subject.prompter.episode([pool[i] for i in hand], query)
             for hand, query in zip(hands, queries, strict=True)
         ]
 

@@ -1,9 +1,8 @@
 """The concept theory's claims, each with the measurement that puts it to a language model."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
-from taskvec.theories.claim import Claim
+from taskvec.theories.claim import Claim, Measured, reading
 from taskvec.theories.concepts import extraction, transplants, word_geometry
 from taskvec.theories.concepts.ambiguity import ambiguity
 from taskvec.theories.concepts.shifts import shifts
@@ -15,10 +14,7 @@ from taskvec.theories.concepts.statistics import (
     task_vectors,
     words_and_labels,
 )
-from taskvec.theories.concepts.statistics.estimates import reading
 from taskvec.theories.subject import AuditedModel
-
-Measured = TypeVar("Measured")
 
 
 def _on(claim: Claim[Measured], read: Callable[[AuditedModel], Measured]) -> Claim[AuditedModel]:

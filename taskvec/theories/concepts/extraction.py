@@ -14,13 +14,13 @@ from taskvec import stats
 from taskvec.engine import Edit, Episode, Prompter, Request, log_likelihood, mark
 from taskvec.progress import track
 from taskvec.tasks import Pair
-from taskvec.theories.claim import NotApplicable
-from taskvec.theories.concepts.competence import ASKING, skills_of
+from taskvec.theories.claim import NotApplicable, require
+from taskvec.theories.competence import ASKING, Skill, skills_of
 from taskvec.theories.concepts.statistics.estimates import Layers
 from taskvec.theories.concepts.statistics.task_vectors import Origins, TaskVectors
 from taskvec.theories.concepts.statistics.words_and_labels import Dictionary
-from taskvec.theories.concepts.vocabulary import roomy_vocabulary, vocabulary_of
 from taskvec.theories.subject import AuditedModel
+from taskvec.theories.vocabulary import Vocabulary, roomy, vocabulary_of
 
 MOST_LAYERS = 12
 WORDINGS = ("What is {}?", "Give {}.", "Which word is {}?", "Tell me {}.")
@@ -43,7 +43,7 @@ def _layers(subject: AuditedModel) -> list[int]:
 def _less_zero_shot(
     subject: AuditedModel, prompts: Sequence[Sequence[int]], queries: Sequence[Pair]
 ) -> Float[Tensor, "prompt layer d"]:
-    prompter = subject.measure(vocabulary_of).prompter
+    prompter = subject.prompter
     alone = [prompter.prompt((), query.input) for query in queries]
     requests = [Request(prompt) for prompt in (*prompts, *alone)]
     told, untold = subject.engine.read(requests, "resid_post", _layers(subject)).chunk(2)
@@ -53,7 +53,7 @@ def _less_zero_shot(
 def task_vectors(subject: AuditedModel) -> TaskVectors:
     """Vectors from train prompts, with the layer at which adding them helps most on dev."""
     skills, note = subject.measure(skills_of)
-    prompter, layers = subject.measure(vocabulary_of).prompter, _layers(subject)
+    prompter, layers = subject.prompter, _layers(subject)
     vectors, gains = [], []
     for skill in track(skills, "Reading task vectors"):
         asked = [(lesson.shown, query) for lesson in skill.lessons for query in lesson.asked]
@@ -74,16 +74,23 @@ def task_vectors(subject: AuditedModel) -> TaskVectors:
     )
 
 
-def dictionary(subject: AuditedModel) -> Dictionary:
+def _with_rows(subject: AuditedModel) -> tuple[Vocabulary, list[Skill], Tensor]:
+    """The tasks whose words have rows in the unembedding, and those tasks' vectors."""
     measured, (skills, _) = subject.measure(task_vectors), subject.measure(skills_of)
-    vocabulary = roomy_vocabulary(subject)
+    kept = [i for i, skill in enumerate(skills) if skill.single_tokens]
+    require(len(kept), "tasks of single-token words")
+    return roomy(vocabulary_of(subject)), [skills[i] for i in kept], measured.vectors[kept]
+
+
+def dictionary(subject: AuditedModel) -> Dictionary:
+    vocabulary, skills, vectors = _with_rows(subject)
     held_out = [skill.test[:_HELD_OUT_PAIRS] for skill in skills]
     return Dictionary(
-        measured.tasks,
-        vocabulary.whiten_residuals(measured.vectors.mean((1, 2))),
+        [skill.name for skill in skills],
+        vocabulary.whiten_residuals(vectors.mean((1, 2))),
         [vocabulary.rows([pair.input for pair in pairs]) for pairs in held_out],
         [vocabulary.rows([pair.output for pair in pairs]) for pairs in held_out],
-        measured.layers,
+        subject.measure(task_vectors).layers,
     )
 
 
@@ -105,13 +112,14 @@ def origins(subject: AuditedModel) -> Origins:
 
 
 def question_prompter(subject: AuditedModel, task: str, wording: str) -> Prompter:
-    return Prompter(subject.model, f"Q: {wording.format(ASKING[task])}\nA: {{output}}")
+    """The subject's template, with a question where the bare word would stand."""
+    pattern = subject.template.pattern.replace("{input}", wording.format(ASKING[task]))
+    return Prompter(subject.model, subject.template.model_copy(update={"pattern": pattern}))
 
 
 def _leak(subject: AuditedModel) -> tuple[Tensor, Tensor] | None:
-    measured, (skills, _) = subject.measure(task_vectors), subject.measure(skills_of)
     try:
-        vocabulary = roomy_vocabulary(subject)
+        vocabulary, skills, by_layer = _with_rows(subject)
     except NotApplicable:
         return None
     shown = [
@@ -119,6 +127,6 @@ def _leak(subject: AuditedModel) -> tuple[Tensor, Tensor] | None:
         for skill in skills
         for lesson in skill.lessons
     ]
-    vectors = measured.vectors[:, :, :, measured.layers.chosen].mean(2)
+    vectors = by_layer[:, :, :, subject.measure(task_vectors).layers.chosen].mean(2)
     concepts = torch.stack(shown).unflatten(0, (len(skills), -1))
     return vocabulary.whiten_residuals(vectors), concepts

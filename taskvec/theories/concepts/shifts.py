@@ -8,7 +8,7 @@ from taskvec.engine import Edit, Prompter, mark
 from taskvec.geometry import unit
 from taskvec.progress import track
 from taskvec.tasks import Pair
-from taskvec.theories.concepts.competence import skills_of
+from taskvec.theories.competence import skills_of
 from taskvec.theories.concepts.extraction import task_vectors
 from taskvec.theories.concepts.statistics.behaviour import Shifts
 from taskvec.theories.concepts.transplants import other_tasks
@@ -34,14 +34,14 @@ def shifts(subject: AuditedModel) -> Shifts:
         for (word, labels), partner in zip(queries, partners.tolist(), strict=True)
     ]
     mixed = unit(unit(own) + unit(vectors[partners])) * own.norm(dim=-1, keepdim=True)
-    usual = Prompter(subject.model)
+    usual = subject.prompter
     trials = {"unseen words": (usual, queries, own), "mixed with another": (usual, either, mixed)}
     unwritable = []
     for name, pattern in TEMPLATES.items():
         prompter = Prompter(subject.model, pattern)
         if any(map(prompter.is_unknown, prompter.prompt((), queries[0].input))):
             unwritable.append(f"'{name}'")
-        else:
+        elif prompter.template.query("") != subject.template.query(""):
             trials[f"template {name}"] = (prompter, queries, own)
 
     accuracy: dict[str, Float[Tensor, "2 task"]] = {}

@@ -22,8 +22,8 @@ from taskvec.tasks import Pair, Task
 from taskvec.tasks.concepts import CONCEPTS, load_concept
 from taskvec.theories.arguments import listed, load_all
 from taskvec.theories.concepts.statistics.estimates import bars
-from taskvec.theories.concepts.vocabulary import Vocabulary
 from taskvec.theories.concepts.word_geometry import deal
+from taskvec.theories.vocabulary import Vocabulary
 from taskvec.vectors import Vector, files
 
 CONTEXTS = (
@@ -104,11 +104,9 @@ class Steering(Result):
     def attachments(self) -> dict[str, bytes]:
         return {VECTOR_FILE: files.encode(self.vector)} if self.vector else {}
 
-    @classmethod
-    def load(cls, folder: StrPath) -> Self:
-        result, path = super().load(folder), Path(folder).expanduser()
-        file = (path if path.is_dir() else path.parent) / VECTOR_FILE
-        return result.model_copy(update={"vector": Vector.load(file)}) if file.exists() else result
+    def with_attachments(self, folder: Path) -> Self:
+        file = folder / VECTOR_FILE
+        return self.model_copy(update={"vector": Vector.load(file)}) if file.exists() else self
 
 
 def concept_vector(

@@ -13,10 +13,9 @@ from torch import Tensor
 from taskvec.engine import Edit, Engine, Episode, Read, Request, mark
 from taskvec.geometry import predict_from_others
 from taskvec.progress import track
-from taskvec.theories.concepts.competence import skills_of
+from taskvec.theories.competence import skills_of
 from taskvec.theories.concepts.extraction import answer_probability, task_vectors
 from taskvec.theories.concepts.statistics.composition import Grid, Swaps
-from taskvec.theories.concepts.vocabulary import vocabulary_of
 from taskvec.theories.subject import AuditedModel
 
 QUERIES_A_TASK = 6
@@ -42,7 +41,7 @@ def other_tasks(tasks: int, draws: int, skip: int = 0) -> Int[Tensor, "task draw
 
 def _crossed(subject: AuditedModel) -> _Crossed:
     (skills, _), layers = subject.measure(skills_of), subject.measure(task_vectors).layers.numbers
-    prompter = subject.measure(vocabulary_of).prompter
+    prompter = subject.prompter
     count = min(QUERIES_A_TASK, *(len(skill.test) for skill in skills))
     tests = [skill.test[:count] for skill in skills]
     queries = sorted({pair.input for pairs in tests for pair in pairs})
@@ -87,7 +86,7 @@ def grid(subject: AuditedModel) -> Grid:
     for states in (whole, predict_from_others(whole)):
         moved = states[tasks, crossed.own].flatten(0, 1)
         edits += [[Edit("resid_post", layers.numbers[layers.chosen], x, "replace")] for x in moved]
-    prompter = subject.measure(vocabulary_of).prompter
+    prompter = subject.prompter
     correct = mark(subject.engine, prompter, [*crossed.hosts] * 3, edits).correct
     alone, given_whole, additive = (
         torch.from_numpy(correct).view(3, len(tasks), -1).double().mean(2)

@@ -6,15 +6,14 @@ from itertools import zip_longest
 import torch
 
 from taskvec import stats
-from taskvec.tasks import Pair, Task
+from taskvec.tasks import Pair, Task, Template
 from taskvec.tasks.concepts import CONCEPTS, OPPOSITES, Hierarchy, load_concept
-from taskvec.theories.claim import NotApplicable
+from taskvec.theories.claim import FEWEST_UNITS, NotApplicable
 from taskvec.theories.concepts.statistics.binary_concepts import ConceptPairs
 from taskvec.theories.concepts.statistics.categories import Categories
-from taskvec.theories.concepts.statistics.estimates import FEWEST_UNITS
 from taskvec.theories.concepts.statistics.rows import Rows
-from taskvec.theories.concepts.vocabulary import Vocabulary, roomy_vocabulary, vocabulary_of
 from taskvec.theories.subject import AuditedModel
+from taskvec.theories.vocabulary import Vocabulary, roomy, vocabulary_of
 
 FEWEST_PAIRS, MOST_PAIRS = 12, 100
 FEWEST_MEMBERS = 24
@@ -44,12 +43,12 @@ def deal(
 
 
 def _rows(subject: AuditedModel, tokens: Iterable[int]) -> Rows:
-    vocabulary = roomy_vocabulary(subject)
+    vocabulary = roomy(vocabulary_of(subject, Template()))
     return Rows.of(vocabulary.unembedding, vocabulary.metric, torch.tensor([*tokens]), subject.seed)
 
 
 def concept_pairs(subject: AuditedModel) -> ConceptPairs:
-    vocabulary = subject.measure(vocabulary_of)
+    vocabulary = vocabulary_of(subject, Template())
     concepts = subject.concepts or [*map(load_concept, CONCEPTS)]
     dealt = deal(vocabulary, concepts, subject.seed)
     usable = {name: pairs for name, pairs in dealt.items() if len(pairs) >= FEWEST_PAIRS}
@@ -72,7 +71,10 @@ def concept_pairs(subject: AuditedModel) -> ConceptPairs:
 
 
 def categories(subject: AuditedModel) -> Categories:
-    vocabulary, hierarchy = subject.measure(vocabulary_of), subject.hierarchy or Hierarchy.load()
+    vocabulary, hierarchy = (
+        vocabulary_of(subject, Template()),
+        subject.hierarchy or Hierarchy.load(),
+    )
     row_of: dict[int, int] = {}
 
     def cut(listed: Hierarchy) -> dict[str, torch.Tensor]:

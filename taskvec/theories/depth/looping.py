@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from taskvec import stats
-from taskvec.engine import Episode, Marks, Prompter, mark
+from taskvec.engine import Episode, Marks, mark
 from taskvec.progress import track
 from taskvec.results import Chart, Series
 from taskvec.theories.claim import Claim, Evidence, above
-from taskvec.theories.concepts.competence import skills_of
+from taskvec.theories.competence import skills_of
 from taskvec.theories.subject import AuditedModel
 
 _DEV_QUERIES, _TEST_QUERIES = 10, 48
 
 
 def _looping_helps(subject: AuditedModel) -> Evidence:
-    (skills, tasks), prompter = subject.measure(skills_of), Prompter(subject.model)
+    (skills, tasks), prompter = subject.measure(skills_of), subject.prompter
     dev = [prompter.episode(s.lessons[0].shown, q) for s in skills for q in s.dev[:_DEV_QUERIES]]
     test = [
         prompter.episode(skill.lessons[i % len(skill.lessons)].shown, query)

@@ -5,7 +5,7 @@ import torch
 
 from taskvec.engine import Request
 from taskvec.stats import stream
-from taskvec.theories.claim import Claim, Evidence, NotApplicable
+from taskvec.theories.claim import Claim, Evidence, NotApplicable, reading
 from taskvec.theories.line_prompts import line_prompts
 from taskvec.theories.softmax import count_law
 from taskvec.theories.softmax.count_law import LINES, CountResponse
@@ -74,5 +74,5 @@ CONCENTRATES = Claim(
 
 CLAIMS: tuple[Claim[AuditedModel], ...] = (
     CONCENTRATES,
-    count_law.claim(lambda subject: subject.measure(count_response)[0]),
+    reading(count_law.COUNT_LAW, lambda subject: subject.measure(count_response)[0]),
 )

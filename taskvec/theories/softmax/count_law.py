@@ -14,7 +14,7 @@ from numpy import ndarray
 from taskvec import stats
 from taskvec.results import Chart, Series
 from taskvec.stats import Estimate
-from taskvec.theories.claim import Claim, Evidence, Subject, Verdict, above, all_of, below
+from taskvec.theories.claim import Claim, Evidence, Verdict, above, all_of, below
 
 LINES = 24
 MATCHES = (1, 2, 4, 8, 12)
@@ -89,21 +89,18 @@ class CountResponse:
         return "; ".join(f"{name}: {value(i)}, {verdict(i)}" for i, name in enumerate(self.heads))
 
 
-def claim(read: Callable[[Subject], CountResponse]) -> Claim[Subject]:
-    """The count law, put to whatever `read` can measure."""
+def _follows_law(response: CountResponse) -> Evidence:
+    note = f"Slope of {response.by_head(response.slope, response.counts)}."
+    slope, null = response.slope(), response.slope(null=True)
+    return Evidence(response.counts(), slope, null, [response.curves()], note)
 
-    def check(subject: Subject) -> Evidence:
-        response = read(subject)
-        note = f"Slope of {response.by_head(response.slope, response.counts)}."
-        slope, null = response.slope(), response.slope(null=True)
-        return Evidence(response.counts(), slope, null, [response.curves()], note)
 
-    return Claim(
-        "count-law",
-        "softmax",
-        sentence="The odds of attending to the matching lines are proportional to their own odds.",
-        measures="slope of the heads' mean log-odds on ln(n / (N − n)), for n matches among 24",
-        control="a query key that is absent from the context, which may have slope 1 but no gap",
-        rule="the interval lies inside 0.8 to 1.2, and the gap g is above 0 and 2 above the null's",
-        check=check,
-    )
+COUNT_LAW = Claim(
+    "count-law",
+    "softmax",
+    sentence="The odds of attending to the matching lines are proportional to their own odds.",
+    measures="slope of the heads' mean log-odds on ln(n / (N − n)), for n matches among 24",
+    control="a query key that is absent from the context, which may have slope 1 but no gap",
+    rule="the interval lies inside 0.8 to 1.2, and the gap g is above 0 and 2 above the null's",
+    check=_follows_law,
+)

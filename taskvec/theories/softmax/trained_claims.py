@@ -4,7 +4,16 @@ import numpy as np
 import torch
 
 from taskvec import stats
-from taskvec.theories.claim import Claim, Evidence, NotApplicable, above, all_of, below, passes
+from taskvec.theories.claim import (
+    Claim,
+    Evidence,
+    NotApplicable,
+    above,
+    all_of,
+    below,
+    passes,
+    reading,
+)
 from taskvec.theories.softmax import count_law
 from taskvec.toys.softmax import dynamics
 from taskvec.toys.softmax.runs import EARLY_STEP, SoftmaxConfig, reduced, sampled
@@ -64,7 +73,7 @@ def _count_response(toy: Toy) -> count_law.CountResponse:
     return count_law.CountResponse(["the layer"], odds(0), odds(absent))
 
 
-COUNT_LAW = count_law.claim(_count_response)
+COUNT_LAW = reading(count_law.COUNT_LAW, _count_response)
 
 
 def _follows_limit(toy: Toy) -> Evidence:

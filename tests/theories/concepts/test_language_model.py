@@ -9,9 +9,10 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from taskvec.engine import Engine, Prompter, load
 from taskvec.errors import TaskvecError
-from taskvec.tasks import Task
+from taskvec.tasks import Task, Template
+from taskvec.theories import competence
 from taskvec.theories.audit import audit
-from taskvec.theories.concepts import competence, extraction, transplants
+from taskvec.theories.concepts import extraction, transplants
 from taskvec.theories.concepts.probes import LayerProbes, probe_tasks
 from taskvec.theories.findings import Findings
 from taskvec.theories.subject import AuditedModel
@@ -120,7 +121,40 @@ def test_tasks_that_the_model_cannot_do_get_no_verdict_and_say_why(learner):
     assert {finding.verdict for finding in findings.claims} == {"not applicable"}
     note = findings["tasks-orthogonal"].note
     assert "new (28 pairs, 5-shot accuracy 0.00" in note
-    assert "short (9 single-token pairs" in note
+    assert "short (9 pairs; 24 needed" in note
+
+
+def test_a_chat_template_that_writes_the_default_prompts_gives_the_same_findings(
+    learner, findings, monkeypatch
+):
+    chat = (
+        "<s>{% for m in messages %} {{ 'Q:' if m.role == 'user' else 'A:' }} {{ m.content }}"
+        "{% endfor %} A: "
+    )
+    monkeypatch.setattr(learner[1].tokenizer, "chat_template", chat)
+    chatted = audit(learner[1], theories="concepts", tasks=TASKS, template=Template(chat=True))
+    assert chatted.settings["template"]["chat"]
+    for found, wanted in zip(chatted.claims, findings.claims, strict=True):
+        assert (found.verdict, found.statistic) == (
+            wanted.verdict,
+            pytest.approx(wanted.statistic, abs=1e-4),
+        )
+
+
+def test_the_tasks_are_put_in_the_template_that_is_given(learner):
+    swapped = audit(learner[1], claims="tasks-orthogonal", tasks=TASKS, template="{input} {output}")
+    assert "The model does 0 of the tasks" in swapped.claims[0].note
+
+
+def test_pairs_of_several_tokens_meet_every_claim_that_needs_no_rows(learner, findings):
+    # These prompts are the default ones, but each input now holds the "Q:" as well.
+    longer = [Task({f"Q: {x}": y for x, y in task}, task.name) for task in TASKS]
+    whole = audit(learner[1], theories="concepts", tasks=longer, template="{input} A: {output} ")
+    assert "28 pairs of any length" in whole["tasks-orthogonal"].note
+    for claim in ("tasks-orthogonal", "attention-brings-task", "vector-free-of-demonstrations"):
+        low, high = findings[claim].interval
+        assert low < whole[claim].statistic < high
+    assert "3 tasks of single-token words" in whole["labels-carry-task"].note
 
 
 def test_a_context_too_short_for_the_prompts_gets_no_verdict(learner, monkeypatch):

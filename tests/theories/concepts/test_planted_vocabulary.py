@@ -12,8 +12,8 @@ from taskvec.tasks.concepts import Hierarchy
 from taskvec.theories.audit import audit
 from taskvec.theories.concepts.probes import probe_concept
 from taskvec.theories.concepts.steering import Steering, concept_vector, steer
-from taskvec.theories.concepts.vocabulary import Vocabulary
 from taskvec.theories.concepts.word_geometry import deal
+from taskvec.theories.vocabulary import Vocabulary
 from tests.tiny import save_tiny, word_tokenizer
 
 CONCEPTS = [Task({f"{c}{i}-": f"{c}{i}+" for i in range(24)}, c) for c in "pqrstu"]

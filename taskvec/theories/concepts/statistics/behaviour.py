@@ -8,8 +8,9 @@ from jaxtyping import Float
 from torch import Tensor
 
 from taskvec import stats
-from taskvec.theories.claim import Claim, Evidence, above, all_of
-from taskvec.theories.concepts.statistics.estimates import THEORY, bars, require, share
+from taskvec.stats import share
+from taskvec.theories.claim import Claim, Evidence, above, all_of, require
+from taskvec.theories.concepts.statistics.estimates import THEORY, bars
 
 
 @dataclass(frozen=True, eq=False)

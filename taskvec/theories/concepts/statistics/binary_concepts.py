@@ -11,7 +11,8 @@ from torch import Tensor
 from taskvec import stats
 from taskvec.geometry import concept_direction, cosines, leave_one_out, split_half_cosine
 from taskvec.results import Heatmap
-from taskvec.theories.claim import Claim, Evidence, above, all_of, below
+from taskvec.stats import within
+from taskvec.theories.claim import Claim, Evidence, above, all_of, below, require
 from taskvec.theories.concepts.statistics.estimates import (
     CLEAR_GAP,
     ORTHOGONAL,
@@ -19,8 +20,6 @@ from taskvec.theories.concepts.statistics.estimates import (
     THEORY,
     bars,
     mean_between,
-    require,
-    within,
 )
 from taskvec.theories.concepts.statistics.rows import Rows
 

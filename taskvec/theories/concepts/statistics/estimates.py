@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeVar
 
 import numpy as np
 import torch
@@ -10,27 +9,16 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from taskvec import stats
-from taskvec.results import Chart, Series
-from taskvec.stats import Estimate
-from taskvec.theories.claim import Claim, NotApplicable
-
-Subject = TypeVar("Subject")
-Measured = TypeVar("Measured")
-Role = Literal["data", "null", "reference"]
+from taskvec.results import Chart, Role, Series
+from taskvec.stats import Estimate, within
 
 THEORY = "concepts"
-FEWEST_UNITS = 3
 # Directions that share under 4% of their variance count as orthogonal,
 ORTHOGONAL = 0.2
 # provided that each is nearer to its own replicate than this, and so is not noise.
 RELIABLE = 0.5
 # The least gap between a cosine and its null that is called structure.
 CLEAR_GAP = 0.1
-
-
-def reading(claim: Claim[Measured], read: Callable[[Subject], Measured]) -> Claim[Subject]:
-    """The same claim, put to whatever `read` can measure."""
-    return Claim(**{**vars(claim), "check": lambda subject: claim.check(read(subject))})
 
 
 @dataclass(frozen=True)
@@ -57,24 +45,6 @@ def bars(title: str, y_label: str, *series: tuple[str, Mapping[str, Estimate], R
     """Bars with intervals: each series is a label, estimates by name, and a role."""
     drawn = [Series.of(label, list(by), list(by.values()), role) for label, by, role in series]
     return Chart(kind="bars", title=title, x_label="", y_label=y_label, series=drawn)
-
-
-def require(count: int, units: str) -> None:
-    if count < FEWEST_UNITS:
-        raise NotApplicable(f"It needs at least {FEWEST_UNITS} {units}, and there are {count}.")
-
-
-def within(estimate: Estimate, low: float, high: float) -> Estimate:
-    """The estimate with its interval cut to the values that the quantity can take."""
-    low, high = min(low, estimate.value), max(high, estimate.value)
-    return estimate.model_copy(
-        update={"low": max(low, estimate.low), "high": min(high, estimate.high)}
-    )
-
-
-def share(values: ArrayLike) -> Estimate:
-    """The mean over units of something between 0 and 1. Units that all agree are no certainty."""
-    return within(stats.mean(values), 0, 1) if np.ptp(values) else stats.proportion(values)
 
 
 def by_layer(values: Tensor, low: float = -1, high: float = 1) -> list[Estimate]:

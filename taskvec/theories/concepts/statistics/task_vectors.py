@@ -11,8 +11,8 @@ from torch import Tensor
 from taskvec import stats
 from taskvec.geometry import CausalMetric, cosine, cosines, split_half_cosine
 from taskvec.results import Heatmap
-from taskvec.stats import Estimate
-from taskvec.theories.claim import Claim, Evidence, above, all_of, below
+from taskvec.stats import Estimate, within
+from taskvec.theories.claim import Claim, Evidence, above, all_of, below, require
 from taskvec.theories.concepts.statistics.estimates import (
     ORTHOGONAL,
     RELIABLE,
@@ -21,8 +21,6 @@ from taskvec.theories.concepts.statistics.estimates import (
     by_layer,
     jackknife,
     mean_between,
-    require,
-    within,
 )
 
 DEPENDENT = 0.25

@@ -13,7 +13,8 @@ from torch import Tensor
 from taskvec import stats
 from taskvec.geometry import cosines, share_in_span
 from taskvec.geometry.subspaces import basis
-from taskvec.theories.claim import Claim, Evidence, above, all_of, below
+from taskvec.stats import within
+from taskvec.theories.claim import Claim, Evidence, above, all_of, below, require
 from taskvec.theories.concepts.statistics.estimates import (
     CLEAR_GAP,
     THEORY,
@@ -21,8 +22,6 @@ from taskvec.theories.concepts.statistics.estimates import (
     bars,
     by_layer,
     jackknife,
-    require,
-    within,
 )
 
 WORD_RATIO = 0.3

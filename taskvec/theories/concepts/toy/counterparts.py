@@ -6,7 +6,6 @@ They are read from the models of the config's first distribution, on word-label 
 import math
 from collections import Counter
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 from jaxtyping import Float
@@ -14,14 +13,14 @@ from torch import Tensor
 
 from taskvec.engine import Edit
 from taskvec.geometry import predict_from_others, unit
-from taskvec.theories.claim import Claim, Evidence, all_of
+from taskvec.theories.claim import Claim, Evidence, Measured, all_of, require
 from taskvec.theories.concepts.statistics import (
     behaviour,
     composition,
     task_vectors,
     words_and_labels,
 )
-from taskvec.theories.concepts.statistics.estimates import Layers, require
+from taskvec.theories.concepts.statistics.estimates import Layers
 from taskvec.theories.concepts.toy.replicas import (
     TRAINED_ON,
     Concepts,
@@ -32,8 +31,6 @@ from taskvec.theories.concepts.toy.replicas import (
 from taskvec.theories.concepts.toy.shifted import shifted
 from taskvec.toys.concepts.config import Distribution
 from taskvec.vectors import Vector
-
-Measured = TypeVar("Measured")
 
 SETS = 16
 _AMBIGUOUS_PROMPTS = 250

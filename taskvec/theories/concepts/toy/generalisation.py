@@ -7,8 +7,8 @@ import torch
 
 from taskvec.geometry import cosine
 from taskvec.results import Chart
-from taskvec.theories.claim import Claim, Evidence, passes
-from taskvec.theories.concepts.statistics.estimates import THEORY, bars, require
+from taskvec.theories.claim import Claim, Evidence, passes, require
+from taskvec.theories.concepts.statistics.estimates import THEORY, bars
 from taskvec.theories.concepts.toy.replicas import (
     TRAINED_ON,
     Bound,

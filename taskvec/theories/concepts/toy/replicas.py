@@ -13,10 +13,9 @@ from torch import Tensor
 
 from taskvec import stats
 from taskvec.engine import Edit, Engine, Request
-from taskvec.results import Series
-from taskvec.stats import Estimate
+from taskvec.results import Role, Series
+from taskvec.stats import Estimate, within
 from taskvec.theories.claim import NotApplicable, Verdict, passes
-from taskvec.theories.concepts.statistics.estimates import Role, within
 from taskvec.toys.concepts.config import ConceptsConfig, Distribution
 from taskvec.toys.concepts.prompts import Prompts, draw_prompts
 from taskvec.toys.concepts.replicas import Replicas

@@ -1,42 +1,36 @@
 """A language model's vocabulary: which words are single tokens, and where their rows lie."""
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from taskvec.engine import Engine, Model, Prompter, final_states
+from taskvec.engine import Engine, Model, Prompter, final_states, unembedding
 from taskvec.errors import TaskvecError
 from taskvec.geometry import CausalMetric
-from taskvec.tasks import Pair
+from taskvec.tasks import Pair, Template
 from taskvec.theories.claim import NotApplicable
 from taskvec.theories.subject import AuditedModel
-
-_BEFORE_A_WORD = "A:"
 
 
 class Vocabulary:
     """The words that one model has as single tokens, in its causal geometry.
 
     `vocabulary.rows(["king", "queen"])` are whitened unembedding rows, and
-    `vocabulary.whiten_residuals(v)` puts a task vector in the same space.
+    `vocabulary.whiten_residuals(v)` puts a task vector in the same space. Words are spelled as
+    answers are in `template`: by default after a space, and in a chat without one.
     """
 
-    def __init__(self, model: Model | Engine) -> None:
+    def __init__(self, model: Model | Engine, template: Template | str | None = None) -> None:
         self.engine = model if isinstance(model, Engine) else Engine(model)
-        self.prompter = Prompter(self.engine.model)
-        self._opening = self.prompter.encode(_BEFORE_A_WORD)
-        self._tokens: dict[str, int | None] = {}
+        self.prompter = Prompter(self.engine.model, template)
+        self._token = cache(self.prompter.single_token)
 
     def token(self, word: str) -> int | None:
-        """The word's token after a space, or `None` if it takes several or is unknown."""
-        if word not in self._tokens:
-            *opening, last = self.prompter.encode(f"{_BEFORE_A_WORD} {word}")
-            single = tuple(opening) == self._opening and not self.prompter.is_unknown(last)
-            self._tokens[word] = last if single else None
-        return self._tokens[word]
+        """The word's token, or `None` if it takes several or is unknown."""
+        return self._token(word)
 
     def tokens(self, words: Iterable[str]) -> list[int]:
         """The tokens of those words that have one."""
@@ -53,8 +47,7 @@ class Vocabulary:
 
     @cached_property
     def unembedding(self) -> Float[Tensor, "vocab d"]:
-        """The rows of real tokens: many models pad the matrix with rows that are never trained."""
-        return self.engine.model.W_U.detach().T[: len(self.engine.model.tokenizer)]
+        return unembedding(self.engine)
 
     @cached_property
     def metric(self) -> CausalMetric:
@@ -99,13 +92,17 @@ class Vocabulary:
         return self.metric.whiten_states(linear)
 
 
-def vocabulary_of(subject: AuditedModel) -> Vocabulary:
-    return Vocabulary(subject.engine)
+def vocabulary_of(subject: AuditedModel, template: Template | None = None) -> Vocabulary:
+    """The vocabulary as `template` spells it, or else as the subject's own does."""
+    return subject.measure(_vocabulary, template or subject.template)
 
 
-def roomy_vocabulary(subject: AuditedModel) -> Vocabulary:
+def _vocabulary(subject: AuditedModel, template: Template) -> Vocabulary:
+    return Vocabulary(subject.engine, template)
+
+
+def roomy(vocabulary: Vocabulary) -> Vocabulary:
     """The vocabulary, if it is large enough to have a geometry once whitened."""
-    vocabulary = subject.measure(vocabulary_of)
     size, width = vocabulary.unembedding.shape
     if size < 2 * width:
         raise NotApplicable(

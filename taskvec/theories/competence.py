@@ -9,10 +9,9 @@ from taskvec.engine import Episode, mark
 from taskvec.errors import TaskvecError
 from taskvec.progress import track
 from taskvec.tasks import Pair, Task
-from taskvec.theories.claim import NotApplicable
-from taskvec.theories.concepts.statistics.estimates import FEWEST_UNITS
-from taskvec.theories.concepts.vocabulary import vocabulary_of
+from taskvec.theories.claim import FEWEST_UNITS, NotApplicable
 from taskvec.theories.subject import AuditedModel
+from taskvec.theories.vocabulary import vocabulary_of
 
 # The default tasks, each with the words that ask for it.
 ASKING = {
@@ -44,9 +43,13 @@ class Lesson:
 
 @dataclass(frozen=True)
 class Skill:
-    """A task cut to single tokens. Lessons come from train, choices from dev, scores from test."""
+    """A task's pairs. Lessons come from train, choices from dev, and scores from test.
+
+    With `single_tokens`, the task had enough pairs of single tokens to be cut to those.
+    """
 
     name: str
+    single_tokens: bool
     answers: dict[str, tuple[str, ...]]
     lessons: Sequence[Lesson]
     dev: Sequence[Pair]
@@ -54,13 +57,13 @@ class Skill:
 
 
 def require_context(subject: AuditedModel, episodes: Sequence[Episode]) -> None:
-    context = getattr(subject.model.cfg, "n_ctx", 0) or 0
+    context = subject.engine.network.context
     longest = max(len(episode.prompt) + len(episode.answers[0].tokens) for episode in episodes)
-    if 0 < context <= longest:
+    if context <= longest:
         raise NotApplicable(f"A {SHOTS}-shot prompt does not fit a context of {context} tokens.")
 
 
-def _skill(name: str, pairs: Sequence[Pair], seed: int) -> Skill:
+def _skill(name: str, pairs: Sequence[Pair], single_tokens: bool, seed: int) -> Skill:
     size = SHOTS + QUERIES_A_SET
     train, dev, test = Task(pairs, name).split(seed, shots=size - 1)
     random = stats.stream(seed, "lessons", name)
@@ -69,11 +72,11 @@ def _skill(name: str, pairs: Sequence[Pair], seed: int) -> Skill:
         dealt = [train[i] for i in random.permutation(len(train))]
         hands = (dealt[at : at + size] for at in range(0, len(dealt) - size + 1, size))
         lessons += [Lesson(hand[:SHOTS], hand[SHOTS:]) for hand in hands]
-    return Skill(name, dict(pairs), lessons[:SETS], dev, test)
+    return Skill(name, single_tokens, dict(pairs), lessons[:SETS], dev, test)
 
 
 def _trial(subject: AuditedModel, skill: Skill) -> tuple[bool, str]:
-    prompter, queries = subject.measure(vocabulary_of).prompter, skill.dev[:_TRIAL_QUERIES]
+    prompter, queries = subject.prompter, skill.dev[:_TRIAL_QUERIES]
     taught = [
         prompter.episode(skill.lessons[i % _TRIAL_SETS].shown, query)
         for i, query in enumerate(queries)
@@ -85,24 +88,26 @@ def _trial(subject: AuditedModel, skill: Skill) -> tuple[bool, str]:
     labels = Counter(label for labels in skill.answers.values() for label in labels)
     commonest = max(labels.values()) / len(skill.answers)
     bar = max(LEAST_ACCURACY, commonest, float(zero_shot.correct.mean()))
-    words = f"{len(skill.answers)} pairs, {SHOTS}-shot accuracy {accuracy.value:.2f}"
+    pairs = "pairs" if skill.single_tokens else "pairs of any length"
+    words = f"{len(skill.answers)} {pairs}, {SHOTS}-shot accuracy {accuracy.value:.2f}"
     passed = accuracy.low > bar
     return passed, words if passed else f"{words}, not clearly above {bar:.2f}"
 
 
 def skills_of(subject: AuditedModel) -> tuple[list[Skill], str]:
     """The tasks that the model does, and a sentence on what was kept and what was left out."""
-    vocabulary = subject.measure(vocabulary_of)
+    vocabulary = vocabulary_of(subject)
     skills: list[Skill] = []
     kept: list[str] = []
     left_out = []
     for task in track(subject.tasks or [*map(Task.load, ASKING)], "Trying the tasks"):
-        pairs = vocabulary.cut(task)
-        if len(pairs) < FEWEST_PAIRS:
-            left_out.append(f"{task.name} ({len(pairs)} single-token pairs; {FEWEST_PAIRS} needed)")
+        if len(task) < FEWEST_PAIRS:
+            left_out.append(f"{task.name} ({len(task)} pairs; {FEWEST_PAIRS} needed)")
             continue
+        short = vocabulary.cut(task)
+        enough = len(short) >= FEWEST_PAIRS
         try:
-            skill = _skill(task.name, pairs, subject.seed)
+            skill = _skill(task.name, short if enough else sorted(task.pairs), enough, subject.seed)
         except TaskvecError:
             left_out.append(f"{task.name} (its pairs are too entangled to split)")
             continue
@@ -114,6 +119,6 @@ def skills_of(subject: AuditedModel) -> tuple[list[Skill], str]:
     if len(skills) < FEWEST_UNITS:
         raise NotApplicable(
             f"The model does {len(skills)} of the tasks few-shot, and {FEWEST_UNITS} are needed. "
-            f"Name tasks that it can do. {note}"
+            f"Name more tasks that it can do, your own or built-in ones. {note}"
         )
     return skills, note

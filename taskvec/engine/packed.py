@@ -1,8 +1,8 @@
 """The fast path: unedited prefixes run once, and each branch starts at the layer of its edit."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -24,13 +24,18 @@ Path = Int[np.ndarray, "pos"]
 
 @dataclass(frozen=True)
 class Branch:
-    """A request, which is the unedited run before position `fork` and below layer `start`."""
+    """A request, which is the unedited run before position `fork` and below layer `start`.
+
+    One with a `trunk` continues those edited nodes instead, which an earlier job kept.
+    """
 
     member: int
     tokens: TokenIds
     fork: int
     start: int
     scored: int
+    kept_as: Hashable = None
+    trunk: Path | None = None
 
     @property
     def size(self) -> int:
@@ -74,7 +79,7 @@ class Packer:
             paths = self._paths(chunk, room)
             self.tree.reserve(len(self.tree), room)
             self._run_unedited(list(paths.values()), job.depth, budget)
-            chunk.sort(key=lambda branch: branch.start)
+            chunk = sorted(map(self._resumed, chunk), key=lambda branch: branch.start)
             context = max(len(branch.tokens) for branch in chunk)
             for part in budget.passes([(b.size, b.scored) for b in chunk], context):
                 self._run_branches(job, chunk[part.start : part.stop], paths, room)
@@ -86,6 +91,12 @@ class Packer:
             return paths
         self.tree.clear()
         return {prefix: self.tree.path(prefix) for prefix in prefixes}
+
+    def _resumed(self, branch: Branch) -> Branch:
+        trunk = self.tree.edited.get((branch.kept_as, branch.tokens[:-1]))
+        if trunk is None or branch.scored > 1:
+            return branch
+        return replace(branch, fork=len(trunk), trunk=trunk)
 
     def _run_unedited(self, paths: Sequence[Path], depth: int, budget: Budget) -> None:
         """Fill the tree's tables down to `depth`, for the nodes that lack them."""
@@ -123,23 +134,27 @@ class Packer:
     def _run_branches(
         self, job: Job, branches: Sequence[Branch], paths: dict[TokenIds, Path], room: int
     ) -> None:
-        # Branch nodes borrow the table rows past the tree's end, for this pass only.
+        # Branch nodes borrow the table rows past the tree's end, for this pass only unless kept.
         lineages: list[Path] = []
-        origins = []
+        origins, whole = [], {}
         for branch in branches:
             own = len(self.tree) + len(lineages) + np.arange(branch.size)
-            path = np.concatenate([paths[branch.unedited][: branch.fork], own])
+            trunk = paths[branch.unedited][: branch.fork] if branch.trunk is None else branch.trunk
+            path = np.concatenate([trunk, own])
             origins.append(len(lineages) - branch.fork)
             lineages.extend(path[: end + 1] for end in range(branch.fork, len(path)))
+            if branch.kept_as:
+                whole[branch.kept_as, branch.tokens] = path
         self.tree.reserve(len(self.tree) + len(lineages), room)
         layout = self._lay_out(lineages)
         tokens = layout.filled(np.concatenate([b.tokens[b.fork :] for b in branches]))
-        members = [branch.member for branch in branches]
-        placement = Placement(
-            members, origins, layout.shape[1], torch.from_numpy(layout.key_columns)
-        )
+        members, forks = [b.member for b in branches], [b.fork for b in branches]
+        key_columns = torch.from_numpy(layout.key_columns)
+        placement = Placement(members, origins, forks, layout.shape[1], key_columns)
         with self.network.joining(len(tokens), self._arrivals(branches, paths, layout)):
             job.forward(placement, torch.from_numpy(tokens), **self._options(layout))
+        if whole and len(self.tree) + len(lineages) <= room:
+            self.tree.keep_edited(whole, len(lineages))
 
     def _arrivals(
         self, branches: Sequence[Branch], paths: dict[TokenIds, Path], layout: Layout
@@ -185,4 +200,7 @@ def _branch(job: Job, member: int) -> Branch:
     sites = [*((edit.site, edit.layer) for edit in edits), *job.read_sites]
     # The unedited run stops at the last layer's keys, so no branch can start after that layer.
     start = min([job.depth - 1, *(layer + (site == "resid_post") for site, layer in sites)])
-    return Branch(member, request.tokens, min([*positions, *scored[:1]]), start, len(scored))
+    fork = min([*positions, *scored[:1]])
+    if job.to_be_continued and edits:  # Later tokens will need its keys at every layer.
+        return Branch(member, request.tokens, fork, 0, len(scored), (len(request.inputs), *edits))
+    return Branch(member, request.tokens, fork, start, len(scored))

@@ -21,7 +21,8 @@ def run_plain(job: Job, members: Sequence[int], budget: Budget) -> None:
         for run in budget.passes(sizes, length):
             batch = group[run.start : run.stop]
             inputs = torch.stack([_inputs(job.requests[member]) for member in batch])
-            job.forward(Placement(batch, range(0, len(batch) * length, length), length), inputs)
+            origins = range(0, len(batch) * length, length)
+            job.forward(Placement(batch, origins, [0] * len(batch), length), inputs)
 
 
 def _inputs(request: Request) -> Tensor:

@@ -1,7 +1,7 @@
 """The prefix tree of unedited tokens, with the keys, values and residuals of its nodes."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,8 @@ from taskvec.engine.requests import TokenIds
 class PrefixTree:
     """Node numbers for token prefixes, and tables with one row for each node.
 
-    `depths[node]` is the number of layers for which its rows are filled.
+    `depths[node]` is the number of layers for which its rows are filled. `edited` has the paths
+    of edited sequences that are being generated, whose own nodes no other prefix leads to.
     """
 
     def __init__(self) -> None:
@@ -29,6 +30,7 @@ class PrefixTree:
     def clear(self) -> None:
         self.tokens: list[int] = []
         self.depths: list[int] = []
+        self.edited: dict[Hashable, Int[np.ndarray, "pos"]] = {}
         self._children: dict[tuple[int, int], int] = {}
 
     def __len__(self) -> int:
@@ -45,9 +47,16 @@ class PrefixTree:
             nodes.append(node)
         return np.array(nodes, dtype=np.int64)
 
+    def keep_edited(self, paths: Mapping[Any, Int[np.ndarray, "pos"]], nodes: int) -> None:
+        """Adopt the `nodes` rows past the tree's end, in which these paths end."""
+        self.edited.update(paths)
+        self.tokens += [0] * nodes
+        self.depths += [0] * nodes
+
     def forget_above(self, layer: int) -> None:
         """Keep only what does not depend on the output of `layer`'s block, nor on its repeats."""
         self.depths = [min(depth, layer) for depth in self.depths]
+        self.edited.clear()
 
     def reserve(self, rows: int, most: int) -> None:
         if rows > self._rows:

@@ -50,14 +50,17 @@ class Engine:
         logits: Reducer | None = None,
         *,
         grad: bool = False,
+        to_be_continued: bool = False,
     ) -> Outputs:
         """Make the reads, and reduce the logits of each scored row as soon as they exist.
 
         Without `logits`, the model stops after the deepest read. With `grad`, the reduced logits
         can be differentiated with respect to the edits' tensors, by `torch.autograd.grad`.
+        With `to_be_continued`, a next such call that adds one token to a request, under the very
+        same edits, runs only that token.
         """
         self._check(requests, bool(reads or logits))
-        job = Job(self.network, requests, reads, logits)
+        job = Job(self.network, requests, reads, logits, to_be_continued and not grad)
         packs = self.packs
         with self.network.running(grad):
             while len(job.done) < len(requests):

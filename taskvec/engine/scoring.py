@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from taskvec.engine.prompter import Answer, Episode, Prompter
@@ -80,11 +80,16 @@ def _greedy_rows(
     wanted = torch.tensor([token for target in targets or () for token in target])
 
     def reduce(logits: Tensor, rows: Tensor) -> Tensor:
-        top = logits.max(-1).indices
+        top = _top_token(logits, rows).to(logits.device)
         score = _log_prob(logits, wanted[rows]) if targets else torch.zeros_like(top)
         return torch.stack([top.to(logits.dtype), score.to(logits.dtype)], dim=-1)
 
     return [(int(top), score) for top, score in engine.run(requests, logits=reduce).logits.tolist()]
+
+
+def _top_token(logits: Float[Tensor, "row vocab"], rows: Tensor) -> Int[Tensor, "row"]:
+    # On a CPU, NumPy's search is several times faster than torch's.
+    return torch.from_numpy(logits.numpy().argmax(-1)) if logits.is_cpu else logits.argmax(-1)
 
 
 def _judge(prompter: Prompter, episode: Episode, tokens: TokenIds) -> bool | None:
@@ -148,8 +153,9 @@ def generate(
         if not running:
             break
         requests = [Request(prompts[i], edits[i], generated[i], step) for i in running]
-        rows, active, running = _greedy_rows(engine, requests, None), running, []
-        for i, (token, _) in zip(active, rows, strict=True):
+        tokens = engine.run(requests, logits=_top_token, to_be_continued=True).logits
+        active, running = running, []
+        for i, token in zip(active, tokens.tolist(), strict=True):
             text = prompter.continued(prompts[i], (*generated[i], token))
             if token == prompter.tokenizer.eos_token_id or (stop and stop in text):
                 continue

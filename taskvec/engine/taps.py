@@ -24,12 +24,13 @@ _REDUCED_AT_ONCE = 2**20
 class Placement:
     """Where some requests lie in a batch of rows of `width` slots.
 
-    Position p of request `members[i]` is slot `origins[i] + p`. If the keys of attention are not
-    simply the row's slots, `key_columns[slot, p]` is the column of position p.
+    From position `firsts[i]` on, position p of request `members[i]` is slot `origins[i] + p`. If
+    the keys of attention are not simply the row's slots, `key_columns[slot, p]` is p's column.
     """
 
     members: Sequence[int]
     origins: Sequence[int]
+    firsts: Sequence[int]
     width: int
     key_columns: Int[Tensor, "slot pos"] | None = None
 
@@ -48,7 +49,9 @@ class Job:
         requests: Sequence[Request],
         reads: Sequence[Read],
         reducer: Reducer | None,
+        to_be_continued: bool = False,
     ) -> None:
+        self.to_be_continued = to_be_continued and not reads
         self.network, self.requests, self.reads, self.reducer = network, requests, reads, reducer
         every = range(network.n_layers)
         self.layers = [list(every if read.layers is None else read.layers) for read in reads]
@@ -122,9 +125,10 @@ class Job:
     ) -> dict[tuple[Site, int], list[Callable[[Tensor], Tensor]]]:
         # An edit that many requests share is made once; its rank keeps each request's order.
         slots: dict[tuple[int, Edit], list[int]] = defaultdict(list)
-        for request, origin in placed:
+        for (request, origin), first in zip(placed, placement.firsts, strict=True):
             for rank, edit in enumerate(self.edits(request)):
-                slots[rank, edit].extend(origin + position for position in request.edited(edit))
+                if here := [origin + p for p in request.edited(edit) if p >= first]:
+                    slots[rank, edit] += here
         by_site: dict[tuple[Site, int], list[Any]] = defaultdict(list)
         for rank, edit in sorted(slots, key=lambda key: key[0]):
             by_site[edit.site, edit.layer].append((edit, placement.index(slots[rank, edit])))

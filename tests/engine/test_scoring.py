@@ -118,3 +118,30 @@ def test_a_single_token_is_spelled_as_the_template_spells_answers(gpt2):
     spaced, bare = Prompter(gpt2), Prompter(gpt2, "{input}\n{output}\n")
     assert [p.decode([p.single_token("dog")]) for p in (spaced, bare)] == [" dog", "dog"]
     assert spaced.single_token("dogged-dog") is None
+
+
+@pytest.mark.parametrize("memory", [None, 2**17])
+@pytest.mark.parametrize("architecture", ["gpt2", "llama", "mistral"])
+def test_long_edited_generations_match_plain_transformers(tiny, tiny_folder, architecture, memory):
+    model, plain = tiny(architecture), reference.tiny_plain_model(tiny_folder(architecture))
+    value = torch.linspace(-2, 2, 32)
+    once, always = Edit("resid_post", 1, value), Edit("mlp_out", 2, value, onward=True)
+    cases = [(p, e) for p in [(3, 4, 5), (3, 4, 5), (3, 9)] for e in ([], [once], [once, always])]
+    # This prompt is an earlier one with its first generated token, but the edit moves with it.
+    cases.append(((3, 4, 5, *reference.greedy(plain, (3, 4, 5), [once], 1)), [once]))
+    engine, prompter = Engine(model, memory=memory), Prompter(model)
+    for _ in range(2):
+        found = generate(engine, prompter, *zip(*cases, strict=True), max_tokens=14, stop=None)
+        for tokens, case in zip(found, cases, strict=True):
+            wanted = (*reference.greedy(plain, *case, 14), model.tokenizer.eos_token_id)
+            assert tokens == wanted[: wanted.index(wanted[-1])]
+
+
+def test_each_generated_token_runs_once(tiny):
+    model, widths = tiny(), []
+    edits = [[Edit("resid_post", 0, torch.ones(32))]]
+    engine = Engine(model)
+    assert engine.packs
+    with model.blocks[2].register_forward_pre_hook(lambda _, x: widths.append(x[0].numel() // 32)):
+        [tokens] = generate(engine, Prompter(model), [(3, 4, 5)], edits, max_tokens=30, stop=None)
+    assert (len(tokens), sum(widths)) == (30, 2 + 30)

@@ -25,7 +25,13 @@ class Pair(NamedTuple):
         return self.outputs[0]
 
 
-def merge(rows: Iterable[Row]) -> tuple[Pair, ...]:
+class Merged(tuple[Pair, ...]):
+    """Pairs that `merge` made, and that need no second check."""
+
+    __slots__ = ()
+
+
+def merge(rows: Iterable[Row]) -> Merged:
     """One pair for each input, in order of first appearance.
 
     Answers from different rows are sorted, so that the order of the rows does not choose the one
@@ -41,7 +47,7 @@ def merge(rows: Iterable[Row]) -> tuple[Pair, ...]:
             raise TaskvecError(f"{place}: {error}") from None
     if not answers:
         raise TaskvecError("There are no pairs. A task needs inputs, each with its answer.")
-    return tuple(
+    return Merged(
         Pair(text, tuple(dict.fromkeys(answer for row in sorted(lists) for answer in row)))
         for text, lists in answers.items()
     )

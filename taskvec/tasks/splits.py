@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from taskvec.errors import TaskvecError
@@ -22,7 +23,8 @@ class Splits(NamedTuple):
         return f"Splits({len(self.train)} train, {len(self.dev)} dev, {len(self.test)} test)"
 
 
-def split(pairs: Sequence[Pair], seed: int, shots: int) -> Splits:
+@lru_cache(maxsize=1)  # A command splits its task before loading the model, and again after.
+def split(pairs: tuple[Pair, ...], seed: int, shots: int) -> Splits:
     """Deal the pairs 50/20/30, in the order of a seeded hash of their inputs.
 
     A hash, unlike a shuffle, gives an input the same rank in every task, in any order of rows.
@@ -34,7 +36,8 @@ def split(pairs: Sequence[Pair], seed: int, shots: int) -> Splits:
     room = _sizes(len(pairs))
     groups = _inseparable(pairs)
     # A group too large for dev is placed first, while train still has room for it.
-    order = sorted(groups, key=lambda key: (len(groups[key]) <= room[1], rank[key]))
+    order = sorted(groups, key=rank.__getitem__)
+    order.sort(key=lambda key: len(groups[key]) <= room[1])
     sides: list[list[Pair]] = [[], [], []]
     for group in map(groups.__getitem__, order):
         fits = [side for side in range(3) if len(group) <= room[side]]

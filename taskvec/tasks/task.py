@@ -15,7 +15,7 @@ from taskvec.storage import StrPath, write_whole
 from taskvec.tasks.builtin import DATA, catalogue
 from taskvec.tasks.columns import Columns
 from taskvec.tasks.files import read
-from taskvec.tasks.pairs import Pair, merge
+from taskvec.tasks.pairs import Merged, Pair, merge
 from taskvec.tasks.records import memory_rows
 from taskvec.tasks.splits import Splits, split
 
@@ -52,8 +52,9 @@ class Task:
         input_column: str | None = None,
         output_column: str | None = None,
     ) -> None:
+        columns = Columns(input_column, output_column)
         vars(self).update(
-            pairs=merge(memory_rows(pairs, Columns(input_column, output_column))),
+            pairs=pairs if isinstance(pairs, Merged) else merge(memory_rows(pairs, columns)),
             name=name,
             description=description,
             source=source,

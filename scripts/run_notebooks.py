@@ -4,6 +4,7 @@ python scripts/run_notebooks.py [--save] [NOTEBOOK...]
 """
 
 import argparse
+import os
 import tempfile
 import time
 from pathlib import Path
@@ -18,6 +19,7 @@ def main() -> None:
     parser.add_argument("notebooks", nargs="*", type=Path)
     parser.add_argument("--save", action="store_true", help="keep the new outputs")
     arguments = parser.parse_args()
+    os.environ.pop("MPLBACKEND", None)  # Any but the notebook's own would drop the plots.
     for path in arguments.notebooks or sorted(Path("notebooks").glob("*.ipynb")):
         notebook, start = nbformat.read(path, as_version=4), time.perf_counter()
         with tempfile.TemporaryDirectory() as folder:

@@ -24,6 +24,7 @@ _PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False, "color": _INK}
 _DASHES = ("-", "--", ":", "-.", (0, (6, 1.5, 1, 1.5, 1, 1.5)))
 _MARKERS = "os^DvPX"
 _MOST_MARKED_POINTS = 33
+_MOST_NAMED_TICKS = 6
 
 
 def size(chart: Chart | Heatmap) -> tuple[float, float]:
@@ -69,6 +70,9 @@ def _chart(chart: Chart, ax: Axes) -> None:
         ax.set_xlim(-0.6, len(categories) - 0.4)
     elif chart.log_x:
         ax.set_xscale(**_logarithmic(xs))
+        if len(measured := np.unique(xs)) <= _MOST_NAMED_TICKS:
+            ax.set_xticks(measured, [f"{x:g}" for x in measured])
+            ax.set_xticks([], minor=True)
     elif np.all(xs == xs.round()):
         _whole_ticks(ax.xaxis)
     if chart.log_y:
@@ -204,12 +208,11 @@ def _heatmap(heatmap: Heatmap, ax: Axes) -> None:
     image = ax.imshow(
         values, colours.with_extremes(bad="#bdbdbd"), aspect="auto", interpolation="none", **limits
     )
-    bar = ax.figure.colorbar(image, ax=ax, fraction=0.05, pad=0.02)
-    bar.set_label(_wrap(heatmap.value_label, 38), fontsize=9, **_PLAIN)
-    if heatmap.words:
-        bar.set_ticks(list(heatmap.words), labels=list(heatmap.words.values()), **_PLAIN)
-    bar.ax.tick_params(labelsize=8, color=_GREY)
-    bar.ax.spines[:].set_visible(False)
+    if not heatmap.words:
+        bar = ax.figure.colorbar(image, ax=ax, fraction=0.05, pad=0.02)
+        bar.set_label(_wrap(heatmap.value_label, 38), fontsize=9, **_PLAIN)
+        bar.ax.tick_params(labelsize=8, color=_GREY)
+        bar.ax.spines[:].set_visible(False)
     for axis, names in ((ax.xaxis, heatmap.columns), (ax.yaxis, heatmap.rows)):
         if names:
             _name_ticks(axis, names, slanted=axis is ax.xaxis and _crowded(names))
@@ -217,7 +220,7 @@ def _heatmap(heatmap: Heatmap, ax: Axes) -> None:
             _whole_ticks(axis)
     ax.grid(False)
     ax.spines[:].set_visible(False)
-    if (heatmap.words or values.shape[0] <= 12) and values.shape[1] <= 9:
+    if heatmap.words or (values.shape[0] <= 12 and values.shape[1] <= 9):
         for (row, column), value in np.ma.ndenumerate(values):
             light = np.dot(colours(image.norm(value))[:3], (0.3, 0.59, 0.11)) > 0.5
             text = f"{value:.2f}" if 0.1 <= reach < 100 else f"{value:.2g}"

@@ -187,9 +187,9 @@ def _grid(claims: Sequence[Compared], subjects: Sequence[str]) -> Heatmap:
     verdicts = [{name: own.verdict for name, own in claim.findings.items()} for claim in claims]
     return Heatmap(
         title="Verdicts beside the theory's prediction",
-        x_label="",
+        x_label="? is inconclusive; grey is not run or not applicable",
         y_label="",
-        value_label="? is inconclusive; grey is not run or not applicable",
+        value_label="verdict",
         words={1.0: "holds", 0.5: "?", 0.0: "fails"},
         values=[[1.0, *(_SHADES.get(own.get(name, "")) for name in names)] for own in verdicts],
         rows=[claim.id for claim in claims],

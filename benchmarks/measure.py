@@ -1,11 +1,16 @@
-"""Seconds, and the arithmetic floor to hold them against."""
+"""Seconds and peak memory, and the arithmetic floor to hold the seconds against."""
 
+import multiprocessing
+import resource
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+import psutil
 import torch
 from transformers.pytorch_utils import Conv1D
+
+GIB = 2**30
 
 
 def timed(work, repeats=1):
@@ -14,14 +19,31 @@ def timed(work, repeats=1):
     for _ in range(repeats):
         start = time.perf_counter()
         result = work()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     return result, min(times)
 
 
-def peak_flops():
-    """What a large plain float32 matrix product reaches here."""
-    a, b = torch.randn(2048, 1024), torch.randn(1024, 2048)
-    return 2 * a.numel() * 2048 / timed(lambda: a @ b, repeats=10)[1]
+def peak_flops(device="cpu", dtype=torch.float32):
+    """What one large matrix product reaches. A CPU is held to its float32 rate."""
+    size, dtype = (2048, torch.float32) if str(device) == "cpu" else (8192, dtype)
+    a, b = torch.randn(2, size, size, device=device, dtype=dtype)
+    return 2 * size**3 / timed(lambda: a @ b, repeats=5)[1]
+
+
+def resident():
+    return psutil.Process().memory_info().rss / GIB
+
+
+def peak_resident(usage=None):
+    return (usage or resource.getrusage(resource.RUSAGE_SELF)).ru_maxrss * 1024 / GIB
+
+
+def alone(function, *arguments):
+    """Call in a process of its own, so that the peak memory is the call's."""
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply(function, arguments)
 
 
 @dataclass
@@ -35,7 +57,7 @@ def counted(model):
     total = Arithmetic()
 
     def count(module, inputs, output):
-        passes = 2 if output.requires_grad else 1
+        passes = 2 if inputs[0].requires_grad else 1
         total.flops += 2 * passes * output.numel() * inputs[0].shape[-1]
 
     with ExitStack() as stack:

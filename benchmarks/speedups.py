@@ -1,9 +1,10 @@
 """taskvec against the same work written by hand, on real models, in one run.
 
-python -m benchmarks.speedups [probe] [layers] [heads] [--model NAME]...
+python -m benchmarks.speedups [probe] [layers] [heads] [--model NAME]... [--device D]
 """
 
 import argparse
+from functools import partial
 
 import torch
 from transformers import AutoModelForCausalLM
@@ -26,9 +27,14 @@ SAMPLED_PROMPTS, SAMPLED_HEADS = 3, 6
 def ours(model, work, repeats=1):
     with counted(model) as arithmetic:
         result, seconds = timed(work, repeats)
-    floor = arithmetic.flops / repeats / peak_flops()
+    floor = arithmetic.flops / repeats / peak_flops(model.cfg.device)
     print(f"  taskvec: {seconds:.2f} s, {seconds / floor:.2f} × the floor of {floor:.2f} s")
     return result, seconds
+
+
+def by_hand_on(device, work, repeats=1):
+    with torch.device(device):
+        return timed(work, repeats)
 
 
 def theirs(label, seconds, own_seconds, agreement):
@@ -63,8 +69,9 @@ def layers(model, plain):
         return log_likelihood(Engine(model), prompts * len(edits), wanted, each)
 
     found, own = ours(model, sweep, 3)
-    wanted, seconds = timed(lambda: by_hand.cached_layer_sweep(plain, prompts, targets, vectors), 3)
-    error = (found - wanted.flatten()).abs().max()
+    loop = partial(by_hand.cached_layer_sweep, plain, prompts, targets, vectors.to(plain.device))
+    wanted, seconds = by_hand_on(plain.device, loop, 3)
+    error = (found - wanted.flatten().cpu()).abs().max()
     theirs("batched loop with a cache", seconds, own, f"log-probabilities within {error:.0e}")
 
 
@@ -74,16 +81,22 @@ def heads(model, plain):
     episodes = [study.prompter.episode(*prompt) for prompt in shuffled_prompts(study)]
     found, own = ours(model, lambda: causal_effects(Engine(model), episodes, means))
     sample = [(e.prompt, e.answers[0].tokens[0]) for e in episodes[:SAMPLED_PROMPTS]]
-    scale = len(episodes) / len(sample)
+    scale, means, found = (
+        len(episodes) / len(sample),
+        means.to(plain.device),
+        found.to(plain.device),
+    )
 
-    wanted, seconds = timed(lambda: [by_hand.cached_head_loop(plain, *s, means) for s in sample])
+    wanted, seconds = by_hand_on(
+        plain.device, lambda: [by_hand.cached_head_loop(plain, *s, means) for s in sample]
+    )
     error = (found[: len(sample)] - torch.stack(wanted)).abs().max()
     theirs("cached loop", seconds * scale, own, f"effects within {error:.0e}")
 
     count = means.shape[:2].numel()
     some = [divmod(i * count // SAMPLED_HEADS, means.shape[1]) for i in range(SAMPLED_HEADS)]
-    wanted, seconds = timed(
-        lambda: [by_hand.one_head_at_a_time(model, *s, means, some) for s in sample]
+    wanted, seconds = by_hand_on(
+        plain.device, lambda: [by_hand.one_head_at_a_time(model, *s, means, some) for s in sample]
     )
     gaps = torch.stack(wanted) - torch.stack([found[: len(sample), *head] for head in some], 1)
     error = (gaps - gaps[:, :1]).abs().max()  # Each gap is the unpatched probability.
@@ -96,11 +109,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", default=list(benchmarks))
     parser.add_argument("--model", action="append")
+    parser.add_argument("--device", default="cpu", help="for layers and heads")
     arguments = parser.parse_args()
-    print(f"{torch.get_num_threads()} threads, {peak_flops() / 1e9:.0f} GFLOP/s")
+    print(f"{torch.get_num_threads()} threads, {peak_flops(arguments.device) / 1e9:.0f} GFLOP/s")
     for name in arguments.model or ["openai-community/gpt2"]:
-        model = tv.load(name, device="cpu")
-        plain = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+        model = tv.load(name, device=arguments.device)
+        plain = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(arguments.device)
         for benchmark in arguments.names:
             print(f"{name}: {benchmark}", flush=True)
             benchmarks[benchmark](model, plain)

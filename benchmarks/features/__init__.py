@@ -1,0 +1,1 @@
+"""Every feature, through Python and the command, at its usual size and at ten times that."""

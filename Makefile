@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint notebooks bench
+.PHONY: demo test lint notebooks bench findings
 
 demo: .venv/installed
 	$(BIN)/taskvec probe openai-community/gpt2 present-past
@@ -21,6 +21,13 @@ notebooks: .venv/installed
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.speedups
 	$(BIN)/python -m benchmarks.features
+	$(BIN)/python -m benchmarks.large_model runs/random-3b --brief
+
+findings: .venv/installed
+	for script in audit_models toy_against_real theorem_map real_embeddings chicken_and_egg \
+		transfer_ingredients; do $(BIN)/python analyses/$$script.py || exit; done
+	for toy in softmax depth categorical; do \
+		$(BIN)/python analyses/toy_claims.py configs/$${toy}_claims.yaml || exit; done
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -21,14 +21,15 @@ UNTRAINED = ("state", "difference", "function")
 OPENING = """# The league table
 
 Written by `python analyses/league.py`, from `configs/league.yaml`: default settings, seed {seed}.
-The methods' constants were set on GPT-2, on dev pairs of the development tasks. The held-out tasks
-had no part in that.
+The methods were shaped on the development tasks, and their constants set on GPT-2's dev pairs. The
+held-out tasks had no part in that, though `adjective-comparative` shares its inputs with
+`adjective-superlative`.
 
 A task's row has whole-answer test accuracy with its 95% interval. The means below it cover the
 tasks where few-shot beats the baselines; † marks the others. *Shortfall* is how far a method stays
-under few-shot, and 0 where it is above. *Seconds* are medians of wall time on an AMD EPYC core that
-was shared with other jobs, so compare them only with each other. `state`, which runs first, pays
-for the shared few-shot prompts."""
+under few-shot, and 0 where it is above. *Seconds* are medians of wall time on one thread of a busy
+AMD EPYC, so compare them only with each other. `state`, which runs first, pays for the shared
+few-shot prompts."""
 
 
 class Config(Settings):

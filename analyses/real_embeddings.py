@@ -12,11 +12,10 @@ from torch import Tensor
 from toy_study import Study, read_study, show
 
 import taskvec as tv
-from taskvec.engine import Edit, Engine
+from taskvec.engine import Edit
 from taskvec.geometry import cosine, unit
 from taskvec.results import Chart, Series
 from taskvec.stats import stream
-from taskvec.theories.concepts import vocabulary as language
 from taskvec.theories.concepts.toy.replicas import Replica, over_replicas
 from taskvec.theories.training import toy_config
 from taskvec.toys.concepts.prompts import Prompts
@@ -39,7 +38,7 @@ config = toy_config(study.base)
 shape, n_fillers = (len(study.tasks), 2 * study.pairs), config.data.fillers
 
 
-def draw_tokens(known: language.Vocabulary, replica: int) -> Rows:
+def draw_tokens(known: tv.Vocabulary, replica: int) -> Rows:
     """Single-token pairs with no token used twice, and other tokens as fillers."""
     random, used = stream(config.seed, replica, "words"), []
     for number, name in enumerate(study.tasks, 1):
@@ -58,7 +57,7 @@ def spaces() -> Iterator[tuple[str, list[Rows]]]:
     ideal = torch.stack([share * a[:, None] + b.view(*shape, -1) for share in (WORD_SHARE, 1)])
     yield "the theory's", [(ideal, fillers)] * config.replicas
     for name in study.models:
-        known = language.Vocabulary(Engine(tv.load(name)))
+        known = tv.Vocabulary(tv.load(name))
         drawn = [draw_tokens(known, replica) for replica in range(config.replicas)]
         raw = [tuple(known.unembedding[ids] for ids in own) for own in drawn]
         yield f"{name.split('/')[-1]} raw", raw

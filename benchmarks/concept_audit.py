@@ -1,6 +1,6 @@
-"""The cost of the concept audit and of the causal inner product, and the audit's untrained control.
+"""The concept audit's untrained control, and the cost of the causal inner product.
 
-python benchmarks/concept_audit.py gpt2 | untrained | unembedding
+python benchmarks/concept_audit.py untrained | unembedding
 """
 
 import resource
@@ -8,25 +8,19 @@ import sys
 import time
 
 import torch
+from transformer_lens.tools.analysis.interchange import random_init_bridge
 
+import taskvec as tv
 from taskvec import geometry
 
-GPT2 = "openai-community/gpt2"
+
+def untrained() -> None:
+    model = random_init_bridge("openai-community/gpt2", seed=0, device="cpu")
+    print(tv.audit(model, theories="concepts").table[["id", "verdict", "statistic", "null"]])
 
 
 def peak_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-
-
-def audit_gpt2(trained: bool) -> None:
-    from transformer_lens.tools.analysis.interchange import random_init_bridge
-
-    from taskvec.engine import load
-    from taskvec.theories.audit import audit
-
-    model = load(GPT2, device="cpu") if trained else random_init_bridge(GPT2, seed=0, device="cpu")
-    print(audit(model, theories=["concepts"]).table[["id", "verdict", "statistic", "null"]])
-    print(f"{time.process_time():.0f} CPU seconds from start-up, and {peak_gb():.2f} GB at most")
 
 
 def large_unembedding() -> None:
@@ -42,8 +36,4 @@ def large_unembedding() -> None:
 
 
 if __name__ == "__main__":
-    {
-        "gpt2": lambda: audit_gpt2(trained=True),
-        "untrained": lambda: audit_gpt2(trained=False),
-        "unembedding": large_unembedding,
-    }[sys.argv[1]]()
+    {"untrained": untrained, "unembedding": large_unembedding}[sys.argv[1]]()

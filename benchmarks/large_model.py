@@ -8,6 +8,7 @@ which still fill the engine's cache and its largest pass.
 """
 
 import argparse
+import multiprocessing
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +16,7 @@ from pathlib import Path
 import torch
 
 import taskvec as tv
-from benchmarks.measure import GIB, alone, counted, peak_flops, peak_resident, timed
+from benchmarks.measure import GIB, counted, peak_flops, peak_resident, timed
 from benchmarks.stand_ins import LLAMA_3B, save_model
 from taskvec.vectors import descent
 
@@ -30,7 +31,10 @@ def main():
     arguments = parser.parse_args()
     folder, device = arguments.folder, arguments.device
     if not folder.exists():
-        alone(save_model, folder, "llama", LLAMA_3B, 128_256, torch.bfloat16, device)
+        # In a process of its own, so that the peak below is not this one's.
+        saving = (folder, "llama", LLAMA_3B, 128_256, torch.bfloat16, device)
+        with multiprocessing.get_context("spawn").Pool(1) as pool:
+            pool.apply(save_model, saving)
     sizes, prompts = (BRIEF, 2) if arguments.brief else ({}, 25)
     if arguments.brief:
         descent._STEPS = descent._TRIAL_STEPS = 2

@@ -4,7 +4,7 @@ import functools
 import inspect
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -87,6 +87,13 @@ class Columns:
         from taskvec.tasks import Task
 
         return Task.load(source, self.input_column, self.output_column)
+
+    def read_all(self, sources: Sequence[str]) -> list["Task"]:
+        """Beside files, built-in tasks are read without the columns."""
+        from taskvec.tasks import builtin_names
+
+        files = set(sources) - set(builtin_names())
+        return [(Columns() if files and x not in files else self).read(x) for x in sources]
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def audit(
     """Check the theories' claims on a language model."""
     from taskvec.tasks.concepts import Hierarchy, load_concept
 
-    tasks = [columns.read(source) for source in task] if task else None
+    tasks = columns.read_all(task or [])
     concepts = [load_concept(source) for source in concept] if concept else None
     categories = Hierarchy.load(hierarchy) if hierarchy else None
     form, folder = prompting.form(), saving.folder(model, "audit")

@@ -95,7 +95,7 @@ def heads(
     memory: o.Memory = None,
 ) -> None:
     """Measure the causal effect of every attention head."""
-    read, form = [*map(columns.read, tasks)], prompting.form()
+    read, form = columns.read_all(tasks), prompting.form()
     for task in read:
         task.split(seed, shots=shots)
     folder = saving.folder(model, "heads")

@@ -47,7 +47,11 @@ class Findings(Result):
         if len(self.claims) == 1:
             [only] = self.claims
             words = [only.sentence, f"Statistic: {only.measures}", f"Null: {only.control}"]
-        summary = Section("Verdicts", [Table(self.table), *map(Text, words)])
+        tables = [
+            Table(own.drop(columns="theory"), f"Theory: {theory}.")
+            for theory, own in self.table.groupby("theory", sort=False)
+        ]
+        summary = Section("Verdicts", [*tables, *map(Text, words)])
         return [summary, *map(_section, self.claims)]
 
 

@@ -18,7 +18,7 @@ from taskvec import stats
 from taskvec.engine import Edit, Engine, Episode, Model, log_likelihood, same_weights
 from taskvec.errors import TaskvecError
 from taskvec.progress import track
-from taskvec.results import Heatmap, ModelInfo, Result, Section, Table, Text
+from taskvec.results import Block, Heatmap, ModelInfo, Result, Section, Table, Text
 from taskvec.tasks import Pair, Task
 from taskvec.vectors.protocol import Protocol, TaskSource, protocol_of
 from taskvec.vectors.study import Study, inputs_of, with_shuffled_labels
@@ -31,6 +31,7 @@ class HeadRanking(Result):
     """Every head's mean effect, as layers × heads, with half the width of its 95% interval.
 
     Several tasks weigh equally. `seen_inputs` has, for each, the inputs whose labels were used.
+    `same_first_token` names the tasks whose dev answers all begin alike.
     """
 
     job: Literal["heads"] = "heads"
@@ -40,6 +41,7 @@ class HeadRanking(Result):
     margins: list[list[float]]
     effects_by_task: dict[str, list[list[float]]]
     seen_inputs: dict[str, list[str]]
+    same_first_token: tuple[str, ...] = ()
 
     def is_of(self, model: ModelInfo) -> bool:
         return self.model.n_layers == model.n_layers and same_weights(self.model, model)
@@ -80,9 +82,16 @@ class HeadRanking(Result):
             "with shuffled labels, when that head alone is given its mean output on clean prompts. "
             "Intervals are over prompts, and are not corrected for picking the strongest heads."
         )
-        sections = [
-            Section("The strongest heads", [Table(self.table[:10]), meaning, self.heatmap()])
+        warnings = [
+            Text(
+                f"The answers of {task} all start with the same token. Its effects are about that "
+                "token, and not about the rest of the answer.",
+                warning=True,
+            )
+            for task in self.same_first_token
         ]
+        strongest: list[Block] = [*warnings, Table(self.table[:10]), meaning, self.heatmap()]
+        sections = [Section("The strongest heads", strongest)]
         if len(self.effects_by_task) > 1:
             sections.append(Section("By task", list(map(self.heatmap, self.effects_by_task))))
         return sections
@@ -126,6 +135,11 @@ def rank_heads(studies: Sequence[Study]) -> HeadRanking:
         margins=(np.linalg.norm(margins, axis=0) / len(studies)).tolist(),
         effects_by_task={task: effects.tolist() for task, effects in means.items()},
         seen_inputs=seen,
+        same_first_token=tuple(
+            study.task
+            for study in studies
+            if len({episode.answers[0].opening for episode in study.dev_episodes}) == 1
+        ),
     )
 
 

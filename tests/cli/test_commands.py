@@ -79,3 +79,14 @@ def test_quick_commands_do_not_import_torch(arguments):
     imported = subprocess.run(command, capture_output=True, text=True).stderr
     assert "typer" in imported
     assert " torch\n" not in imported
+
+
+def test_columns_apply_to_the_files_among_several_tasks(run, tiny_folder, tmp_path):
+    rows = [f"w{i},the w{i},\n" for i in range(20)]
+    (tmp_path / "own.csv").write_text("".join(["noun,phrase,note\n", *rows]))
+    options = ["--prompts", 2, "--shots", 1, "--input-column", "noun", "--output-column", "phrase"]
+    printed = run("heads", tiny_folder(), "own.csv", "antonym", *options, "--out", "h")
+    assert list(tv.HeadRanking.load("h").effects_by_task) == ["own", "antonym"]
+    assert printed.count("all start with the same token") == 1
+    assert "The answers of own" in printed
+    assert "no columns" in run("heads", tiny_folder(), "antonym", *options)

@@ -101,7 +101,7 @@ def _tasks_orthogonal(measured: TaskVectors) -> Evidence:
             ),
         ],
         f"Whitened by the spread within tasks, it is {whitened[at]}. Less the tasks' common mean "
-        f"it is {centred}, where centring alone forces at least {1 / (len(chosen) - 1):.2f}. "
+        f"it is {centred}, where centring alone forces about {1 / (len(chosen) - 1):.2f}. "
         f"{measured.note}".strip(),
     )
 

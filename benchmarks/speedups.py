@@ -115,6 +115,8 @@ def main():
     for name in arguments.model or ["openai-community/gpt2"]:
         model = tv.load(name, device=arguments.device)
         plain = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(arguments.device)
+        for each in (model, plain):  # Weights are read from disk on first use.
+            each(torch.tensor([[5, 6]], device=arguments.device))
         for benchmark in arguments.names:
             print(f"{name}: {benchmark}", flush=True)
             benchmarks[benchmark](model, plain)

@@ -1,4 +1,5 @@
 import functools
+import os
 
 import matplotlib
 import pytest
@@ -8,6 +9,8 @@ from taskvec.errors import TaskvecError
 from tests.tiny import save_tiny
 
 matplotlib.use("Agg")
+# Models go to a GPU only when one is named: CUDA_VISIBLE_DEVICES=0 make test
+os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
 
 
 @pytest.fixture(scope="session")

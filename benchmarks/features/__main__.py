@@ -1,6 +1,10 @@
 """Seconds, growth, distance from the floor and peak memory of every feature, as Markdown tables.
 
 python -m benchmarks.features [small] [others] [toys] [real] [--feature NAME]...
+
+A cell has the seconds, their growth from the usual size beside that of the arithmetic, their
+multiple of the floor (F), and the peak memory beyond the loaded model. A command's peak is the
+whole process's, and cannot read lower than this one's, from which it is forked.
 """
 
 import argparse

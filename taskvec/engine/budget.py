@@ -9,8 +9,8 @@ import torch
 from taskvec.engine.network import Network
 
 _GIB = 2**30
-_CACHE_SHARE = 0.7
-_GRADIENT_SHARE = 0.4
+# The rest is for what a caller keeps, such as the distributions that `distilled` imitates.
+_CACHE_SHARE, _PASS_SHARE = 0.5, 0.3
 # On a CPU, longer passes gain nothing in the matrix products and fall out of the cache.
 _CPU_TOKENS = 1024
 
@@ -42,14 +42,14 @@ class Budget:
         network = self.network
         layers = network.n_layers * 20 * network.d_model * network.dtype.itemsize
         token = layers + 6 * 4 * getattr(network.model.cfg, "d_vocab", 0)
-        return runs(sizes, self.memory * _GRADIENT_SHARE / token)
+        return runs(sizes, self.memory * _PASS_SHARE / token)
 
     def passes(self, sizes: Sequence[tuple[int, int]], context: int) -> Iterator[range]:
         """Cut items of (tokens, scored rows) into runs of about equal cost that fit one pass."""
         cfg = self.network.model.cfg
         width: float = 24 * self.network.d_model + 4 * getattr(cfg, "n_heads", 1) * context
         vocabulary = getattr(cfg, "d_vocab", 0)
-        room = self.memory * (1 - _CACHE_SHARE) / max(4, self.network.dtype.itemsize)
+        room = self.memory * _PASS_SHARE / max(4, self.network.dtype.itemsize)
         if self.network.device.type == "cpu" and self.network.d_model >= 256:
             width = max(width, room / _CPU_TOKENS)
         costs = [max(tokens * width, rows * vocabulary * 1.5) for tokens, rows in sizes]

@@ -59,8 +59,9 @@ class PrefixTree:
         self.edited.clear()
 
     def reserve(self, rows: int, most: int) -> None:
+        """Tables get their whole size at once, since growing them would fragment the heap."""
         if rows > self._rows:
-            self._rows = max(rows, min(2 * rows, most))
+            self._rows = max(rows, most) * 5 // 4
 
     def write(self, name: Hashable, nodes: Tensor, values: Float[Tensor, "node *rest"]) -> Tensor:
         """Fill the rows of `nodes` in one table, and return the table."""

@@ -20,6 +20,7 @@ notebooks: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.speedups
+	$(BIN)/python -m benchmarks.speedups heads --model HuggingFaceTB/SmolLM2-135M-Instruct
 	$(BIN)/python -m benchmarks.features
 	$(BIN)/python -m benchmarks.large_model runs/random-3b --brief
 

@@ -6,6 +6,7 @@ import pytest
 
 from taskvec.engine import load
 from taskvec.errors import TaskvecError
+from tests.learner import save_learner
 from tests.tiny import save_tiny
 
 matplotlib.use("Agg")
@@ -23,6 +24,11 @@ def tiny_folder(tmp_path_factory):
 def tiny(tiny_folder):
     """`tiny("llama")`: that model, loaded once. Tests must leave it as they found it."""
     return functools.cache(lambda name="llama": load(tiny_folder(name)))
+
+
+@pytest.fixture(scope="session")
+def learner_folder(tmp_path_factory):
+    return save_learner(tmp_path_factory.mktemp("learner"))
 
 
 @pytest.fixture(scope="session")

@@ -58,7 +58,7 @@ def save_tiny(folder, architecture="llama", tokenizer=None, seed=0, **settings):
     config = AutoConfig.for_model(
         architecture, **{**ARCHITECTURES.get(architecture, {}), **ids, **settings}
     )
-    with torch.random.fork_rng(), torch.no_grad():
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
         torch.manual_seed(seed)
         model = AutoModelForCausalLM.from_config(config)
         for parameter in model.parameters():

@@ -59,7 +59,7 @@ def test_a_padded_batch_is_patched_at_each_rows_last_token(tiny, tiny_folder, si
     model, plain = tiny("gpt2"), reference.tiny_plain_model(tiny_folder("gpt2"))
     vector = vector_for(model)
     with vector.apply(model):
-        logits = model(PROMPTS, padding_side=side)
+        logits = model(PROMPTS, padding_side=side).cpu()
     for row, prompt in zip(logits, PROMPTS, strict=True):
         tokens = model.to_tokens(prompt)[0].tolist()
         last = row[len(tokens) - 1 if side == "right" else -1].log_softmax(-1)
@@ -75,7 +75,7 @@ def test_each_forward_is_a_new_prompt_and_the_cache_shows_the_edit(tiny):
         with vector.apply(model):
             model("ab")
             change = model.run_with_cache(text)[1][name][0] - clean
-        assert torch.allclose(change[-1], vector.tensor, atol=1e-5)
+        assert torch.allclose(change[-1].cpu(), vector.tensor, atol=1e-5)
         assert not change[:-1].any()
 
 
@@ -123,10 +123,10 @@ def test_a_model_in_compatibility_mode_is_another_model(tiny, tiny_folder):
         vector_for(tiny("gpt2")).apply(folded)
     vector, prompt = vector_for(folded), Prompter(folded).tokens("abc")
     with vector.apply(folded):
-        wanted = folded(torch.tensor([prompt]))[0, -1:].log_softmax(-1)
+        wanted = folded(torch.tensor([prompt], device=folded.cfg.device))[0, -1:].log_softmax(-1)
     found = Engine(folded).log_probs([Request(prompt, vector.edits())])
     assert vector.model.compatibility_mode
-    assert torch.allclose(found, wanted, atol=1e-4)
+    assert torch.allclose(found, wanted.cpu(), atol=1e-4)
 
 
 def test_arithmetic_is_that_of_the_tensors(tiny):
@@ -143,7 +143,7 @@ def test_arithmetic_is_that_of_the_tensors(tiny):
 def test_an_ablation_leaves_nothing_along_the_direction(tiny):
     vector = vector_for(tiny())
     with vector.ablation().apply(tiny()):
-        state = tiny().run_with_cache("abc")[1]["blocks.1.hook_resid_post"][0]
+        state = tiny().run_with_cache("abc")[1]["blocks.1.hook_resid_post"][0].cpu()
     assert abs(state[-1] @ vector.tensor) < 1e-4 < abs(state[-2] @ vector.tensor)
 
 

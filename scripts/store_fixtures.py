@@ -5,6 +5,7 @@ python scripts/store_fixtures.py
 They go in tests/stored/VERSION. One that is there already is left alone.
 """
 
+import shutil
 import tempfile
 from functools import partial
 from importlib.metadata import version
@@ -41,6 +42,7 @@ TOYS = {
         **dict.fromkeys(["descent", "embeddings", "free"], BRIEF),
     },
 }
+TEXT_TOY = {"vocabulary": 260, "width": 4, "n_heads": 1, "context": 4, "optimization": BRIEF}
 
 
 def main() -> None:
@@ -62,6 +64,10 @@ def main() -> None:
             "compare": lambda: tv.compare(audit(seed=0), audit(seed=1)),
             "sweep": lambda: tv.sweep({**grid, "settings": QUICK}, out=scratch),
             **{toy: partial(tv.train, toy, **keys) for toy, keys in TOYS.items()},
+            # From a copy that then goes, since the result must open without it.
+            "categorical-text": lambda: tv.train(
+                "categorical-text", text=shutil.copy("tests/stored/corpus.txt", scratch), **TEXT_TOY
+            ),
         }
         for name, job in jobs.items():
             if not (release / name).exists():

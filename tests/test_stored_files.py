@@ -28,7 +28,7 @@ READERS = {
 
 @pytest.fixture(autouse=True)
 def beside_the_corpus(monkeypatch):
-    """The stored text toy names its text by a relative path."""
+    """The text toy of 0.1.0 needs its text, which it names by a relative path."""
     monkeypatch.chdir(STORED)
 
 

@@ -166,6 +166,7 @@ def _reserved(out: StrPath, config: ToyConfig, *, overwrite: bool) -> Iterator[P
     busy = f"Another run is training in {folder}. Wait for it to end."
     with locked(folder / FOLDER, busy):
         if overwrite:
+            _module(config.toy).TOY.fits(config)  # What cannot be trained must discard nothing.
             checkpoints = list(marker.parent.glob("*.safetensors")) if marker.exists() else []
             discard_result(folder)
             for path in checkpoints:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -87,9 +88,11 @@ class Toy(Generic[Config]):
     """A config class, and the models it asks for, by names fit for a file.
 
     `sections` adds to the report (examples, curves); `files` adds to the folder, by relative path.
+    `saved_fits` stands in for `fits` on loading, where the models need something from `files`.
     """
 
     config: type[Config]
     fits: Callable[[Config], Mapping[str, Fit]]
     sections: Callable[[Trained[Config]], Sequence[Section]] = lambda trained: ()
     files: Callable[[Trained[Config]], Mapping[str, bytes]] = lambda trained: {}
+    saved_fits: Callable[[Config, Path], Mapping[str, Fit]] | None = None

@@ -31,7 +31,8 @@ def train_toy(toy: Toy[Config], config: Config, folder: Path | None = None) -> T
 
 def restore_toy(toy: Toy[Config], config: Config, folder: Path) -> Trained[Config]:
     """The toy as a finished run left it in `folder`."""
-    fits, history = toy.fits(config), {}
+    fits = toy.saved_fits(config, folder) if toy.saved_fits else toy.fits(config)
+    history = {}
     for name, fit in fits.items():
         checkpoint = _restore(fit, config, folder / checkpoint_file(name))
         if checkpoint.step < fit.optimization.steps:

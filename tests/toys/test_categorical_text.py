@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from taskvec.errors import TaskvecError
-from taskvec.theories.training import load_toy, train
-from taskvec.toys.categorical.corpus import FORMS
+from taskvec.theories.training import Training, load_toy, train
+from taskvec.toys.categorical.corpus import FORMS, Corpus
 from taskvec.toys.categorical.descent import descend
 from taskvec.toys.categorical.language import TextModel
 
@@ -42,7 +42,7 @@ def test_at_the_published_size_the_attention_maps_have_the_published_counts():
     assert [m.parameter_counts()["query, key, value"] for m in models] == [8192, 6_291_456]
 
 
-def test_a_users_text_is_learned_generated_from_and_tied_to_the_saved_run(tmp_path):
+def test_a_users_text_is_learned_generated_from_and_not_needed_to_open_the_run(tmp_path):
     file, lines = tmp_path / "text.txt", ["the café is open.\n", "a dog runs home.\n"]
     file.write_text("".join(np.random.default_rng(0).choice(lines, 600)), encoding="utf-8")
     settings = {"text": file, "optimization": {"steps": 100, "lr": 0.03, "warmup": 5}, **SMALL}
@@ -54,6 +54,16 @@ def test_a_users_text_is_learned_generated_from_and_tied_to_the_saved_run(tmp_pa
     samples = [model.generate("a", 60, temperature=1, seed=seed) for seed in (0, 0, 1)]
     assert samples[0] == samples[1] != samples[2]
     file.write_text("another text")
+    Corpus.of.cache_clear()
+    with pytest.raises(TaskvecError, match="has changed"):
+        train(tmp_path / "run/checkpoints/config.yaml", out=tmp_path / "run", overwrite=True)
+    opened = Training.load(tmp_path / "run")
+    assert opened.models["descent"].generate("a", 60, temperature=1, seed=0) == samples[0]
+    assert str(opened) == str(result)
+    (tmp_path / "run/checkpoints/vocabulary.json").write_text("{")
+    with pytest.raises(TaskvecError, match="damaged"):
+        load_toy(tmp_path / "run")
+    (tmp_path / "run/checkpoints/vocabulary.json").unlink()
     with pytest.raises(TaskvecError, match="has changed"):
         load_toy(tmp_path / "run")
 

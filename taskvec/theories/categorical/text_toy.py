@@ -1,33 +1,30 @@
 """The `categorical-text` toy: the descent form of a language model, against a transformer."""
 
-import numpy as np
 import pandas as pd
-import torch
 from numpy import ndarray
 
 from taskvec import stats
 from taskvec.results import Chart, Section, Series, Table, Text
 from taskvec.theories.claim import Claim, Evidence, NotApplicable, below
-from taskvec.toys.categorical.corpus import Corpus, TextConfig, fits, window_losses
+from taskvec.toys.categorical.corpus import TextConfig, files, fits, on_held_out, saved_fits
 from taskvec.toys.toy import Toy, Trained
 
 
-@torch.no_grad()
-def _held_out(toy: Trained[TextConfig]) -> dict[str, ndarray]:
-    parts = Corpus.of(toy.config).held_out.split(toy.config.batch)
-    return {
-        name: torch.cat([window_losses(model, part) for part in parts]).numpy()
-        for name, model in toy.models.items()
-    }
+def _measured(toy: Trained[TextConfig], name: str, what: str) -> ndarray:
+    history = toy.history[name]
+    if what not in history.measurements:  # Runs saved by 0.1.0 recorded nothing.
+        return on_held_out(toy.models[name], toy.config)[what].numpy()
+    return history[what][-1]
 
 
-def _unigram(corpus: Corpus) -> ndarray:
-    counts = corpus.train.bincount(minlength=corpus.tokenizer.get_vocab_size()) + 1
-    return -(counts / counts.sum()).log()[corpus.held_out[:, 1:]].mean(1).numpy()
+def _losses(toy: Trained[TextConfig]) -> tuple[dict[str, ndarray], ndarray]:
+    """Each model's loss on each held-out window, and that of the tokens' frequencies."""
+    losses = {name: _measured(toy, name, "loss") for name in toy.models}
+    return losses, _measured(toy, "descent", "unigram loss")
 
 
 def _nears_transformer(toy: Trained[TextConfig]) -> Evidence:
-    losses, unigram = _held_out(toy), _unigram(Corpus.of(toy.config))
+    losses, unigram = _losses(toy)
     if below(stats.mean(losses["transformer"] - unigram), -0.1) != "holds":
         raise NotApplicable(
             "The transformer does no better than token frequencies. Train longer, or on more text."
@@ -47,7 +44,7 @@ def _nears_transformer(toy: Trained[TextConfig]) -> Evidence:
 
 
 def _sections(toy: Trained[TextConfig]) -> list[Section]:
-    corpus, losses = Corpus.of(toy.config), _held_out(toy)
+    losses, unigram = _losses(toy)
     rows = [
         {
             "model": name,
@@ -57,8 +54,9 @@ def _sections(toy: Trained[TextConfig]) -> list[Section]:
         }
         for name, model in toy.models.items()
     ]
-    caption = f"Parameters. Token frequencies alone give a loss of {np.mean(_unigram(corpus)):.3f}."
-    prompt = corpus.tokenizer.decode(corpus.held_out[0, :8].tolist())
+    caption = f"Parameters. Token frequencies alone give a loss of {unigram.mean():.3f}."
+    opening = _measured(toy, "descent", "opening").astype(int).tolist()
+    prompt = toy.models["descent"].vocabulary.decode(opening)
     samples = [Text(f"{name}: {model.generate(prompt)}") for name, model in toy.models.items()]
     return [
         Section("Loss and size", [Table(pd.DataFrame(rows), caption)]),
@@ -66,7 +64,7 @@ def _sections(toy: Trained[TextConfig]) -> list[Section]:
     ]
 
 
-TOY = Toy(TextConfig, fits, _sections)
+TOY = Toy(TextConfig, fits, _sections, files, saved_fits)
 
 CLAIMS = (
     Claim(

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -14,9 +14,11 @@ from torch import Tensor
 
 from taskvec.errors import TaskvecError
 from taskvec.toys.categorical.language import TextModel
+from taskvec.toys.checkpoint import FOLDER
 from taskvec.toys.config import Optimization, ToyConfig
-from taskvec.toys.toy import Fit, generator
+from taskvec.toys.toy import Fit, Trained, generator
 
+VOCABULARY_FILE = f"{FOLDER}/vocabulary.json"
 MAX_BYTES = 20 * 2**20
 _FEWEST_WINDOWS, _MOST_WINDOWS = 10, 1024
 # Whether each model is the descent form, and whether it has an MLP.
@@ -37,9 +39,13 @@ def _read(path: str) -> str:
         raise TaskvecError(f"{file} is not UTF-8 text. Save it as UTF-8.") from error
 
 
+def _fingerprint(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
 class TextConfig(ToyConfig):
     """`text` is a UTF-8 file, whose last tenth is held out. Its `fingerprint` is filled in, so
-    that a saved run is never resumed or loaded with another text's vocabulary."""
+    that a run is never resumed on another text."""
 
     toy: Literal["categorical-text"] = "categorical-text"
     text: str
@@ -60,13 +66,10 @@ class TextConfig(ToyConfig):
 
     @field_validator("fingerprint")
     @classmethod
-    def _same_text(cls, recorded: str, info: ValidationInfo) -> str:
-        if "text" not in info.data:
+    def _filled_in(cls, recorded: str, info: ValidationInfo) -> str:
+        if recorded or "text" not in info.data:
             return recorded
-        found = hashlib.sha256(_read(info.data["text"]).encode()).hexdigest()[:16]
-        if recorded not in ("", found):
-            raise ValueError(f"{info.data['text']} has changed. Restore it, or train again")
-        return found
+        return _fingerprint(_read(info.data["text"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +84,8 @@ class Corpus:
     @lru_cache(maxsize=1)
     def of(cls, config: TextConfig) -> Self:
         text = _read(config.text)
+        if _fingerprint(text) != config.fingerprint:
+            raise TaskvecError(f"{config.text} has changed. Restore it, or train again.")
         parts = text[: len(text) * 9 // 10], text[len(text) * 9 // 10 :]
         # In pieces, since the tokenizer needs many times the memory of what it is given.
         pieces = [[part[i : i + 2**14] for i in range(0, len(part), 2**14)] for part in parts]
@@ -114,19 +119,49 @@ def window_losses(model: TextModel, windows: Int[Tensor, "window pos"]) -> Float
     return losses.view(targets.shape).mean(1)
 
 
-def fits(config: TextConfig) -> dict[str, Fit]:
+@torch.no_grad()
+def on_held_out(model: TextModel, config: TextConfig) -> dict[str, Tensor]:
+    """All that a report needs of the text, which a saved run does not keep."""
     corpus = Corpus.of(config)
-    windows = corpus.train.unfold(0, config.context + 1, 1)
+    counts = corpus.train.bincount(minlength=corpus.tokenizer.get_vocab_size()) + 1
+    parts = corpus.held_out.split(config.batch)
+    return {
+        "loss": torch.cat([window_losses(model, part) for part in parts]),
+        "unigram loss": -(counts / counts.sum()).log()[corpus.held_out[:, 1:]].mean(1),
+        "opening": corpus.held_out[0, :8],
+    }
+
+
+def fits(config: TextConfig, tokenizer: Tokenizer | None = None) -> dict[str, Fit]:
+    vocabulary = tokenizer or Corpus.of(config).tokenizer
     sizes = config.model_dump(include={"width", "n_heads", "context", "seed"})
 
     def fit(descent: bool, mlp: bool) -> Fit:
-        model = TextModel(corpus.tokenizer, descent=descent, mlp=mlp, **sizes)
+        model = TextModel(vocabulary, descent=descent, mlp=mlp, **sizes)
 
         def loss(step: int) -> Tensor:
+            windows = Corpus.of(config).train.unfold(0, config.context + 1, 1)
             rng = generator(config.seed, "batch", step)
             rows = torch.randint(len(windows), (config.batch,), generator=rng)
             return window_losses(model, windows[rows]).mean()
 
-        return Fit(model, loss, config.optimization)
+        return Fit(model, loss, config.optimization, measure=partial(on_held_out, model, config))
 
     return {name: fit(*form) for name, form in FORMS.items()}
+
+
+def files(toy: Trained[TextConfig]) -> dict[str, bytes]:
+    return {VOCABULARY_FILE: toy.models["descent"].vocabulary.to_str().encode()}
+
+
+def saved_fits(config: TextConfig, folder: Path) -> dict[str, Fit]:
+    """With the saved vocabulary. `fit_toy` saves none, so its runs learn it from the text again."""
+    file = folder / VOCABULARY_FILE
+    if not file.exists():
+        return fits(config)
+    content = _read(str(file))
+    try:
+        tokenizer = Tokenizer.from_str(content)
+    except Exception as error:  # tokenizers raises nothing narrower
+        raise TaskvecError(f"{file} is damaged. Delete it to use the text instead.") from error
+    return fits(config, tokenizer)

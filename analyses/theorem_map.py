@@ -30,8 +30,10 @@ table = pd.DataFrame(
 )
 study.save_table("replicas", table)
 reference, compared = study.lengths[0], table[table.step == study.step].drop(columns="step")
-through_time = table[(table.variation == reference) & table.step.isin(study.steps)]
-show(through_time.drop(columns="variation"), ["step", "trained on"])
+through_time = table.variation.isin(study.lengths) & table.step.isin(
+    [*study.steps, table.step.max()]
+)
+show(table[through_time], ["variation", "step", "trained on"])
 show(compared, ["variation", "trained on"])
 
 window = [curve(TRAINED_ON[kind], own, "error") for kind, own in runs[reference].history.items()]

@@ -1,4 +1,4 @@
-"""Every feature gives on a second device what it gives on the CPU."""
+"""Features that take a language model give on a second device what they give on the CPU."""
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from taskvec.errors import TaskvecError
-from taskvec.theories.training import Training, load_toy, train
+from taskvec.theories.training import Training, fit_toy, load_toy, train
 from taskvec.toys.categorical.corpus import FORMS, Corpus
 from taskvec.toys.categorical.descent import descend
 from taskvec.toys.categorical.language import TextModel
@@ -60,12 +60,24 @@ def test_a_users_text_is_learned_generated_from_and_not_needed_to_open_the_run(t
     opened = Training.load(tmp_path / "run")
     assert opened.models["descent"].generate("a", 60, temperature=1, seed=0) == samples[0]
     assert str(opened) == str(result)
-    (tmp_path / "run/checkpoints/vocabulary.json").write_text("{")
+    [vocabulary] = tmp_path.glob("run/checkpoints/vocabulary-*.json")
+    vocabulary.write_text("{")
     with pytest.raises(TaskvecError, match="damaged"):
         load_toy(tmp_path / "run")
-    (tmp_path / "run/checkpoints/vocabulary.json").unlink()
+    vocabulary.unlink()
     with pytest.raises(TaskvecError, match="has changed"):
         load_toy(tmp_path / "run")
+
+
+def test_a_vocabulary_left_by_another_text_is_never_loaded(tmp_path):
+    first, second, out = tmp_path / "first.txt", tmp_path / "second.txt", tmp_path / "run"
+    first.write_text("abc def " * 400)
+    second.write_text("uvw xyz " * 400)
+    settings = {"toy": "categorical-text", **SMALL, "vocabulary": 260, "optimization": {"steps": 1}}
+    train(settings, text=first, out=out)
+    (out / "result.json").unlink()  # As after a save that was cut off.
+    trained = fit_toy(settings, text=second, out=out, overwrite=True).models["descent"]
+    assert load_toy(out).models["descent"].vocabulary.get_vocab() == trained.vocabulary.get_vocab()
 
 
 @pytest.mark.parametrize(

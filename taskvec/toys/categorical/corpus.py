@@ -18,7 +18,6 @@ from taskvec.toys.checkpoint import FOLDER
 from taskvec.toys.config import Optimization, ToyConfig
 from taskvec.toys.toy import Fit, Trained, generator
 
-VOCABULARY_FILE = f"{FOLDER}/vocabulary.json"
 MAX_BYTES = 20 * 2**20
 _FEWEST_WINDOWS, _MOST_WINDOWS = 10, 1024
 # Whether each model is the descent form, and whether it has an MLP.
@@ -150,13 +149,18 @@ def fits(config: TextConfig, tokenizer: Tokenizer | None = None) -> dict[str, Fi
     return {name: fit(*form) for name, form in FORMS.items()}
 
 
+def _vocabulary_file(config: TextConfig) -> str:
+    """Named for its text, so that one left by an earlier run is not mistaken for it."""
+    return f"{FOLDER}/vocabulary-{config.fingerprint}.json"
+
+
 def files(toy: Trained[TextConfig]) -> dict[str, bytes]:
-    return {VOCABULARY_FILE: toy.models["descent"].vocabulary.to_str().encode()}
+    return {_vocabulary_file(toy.config): toy.models["descent"].vocabulary.to_str().encode()}
 
 
 def saved_fits(config: TextConfig, folder: Path) -> dict[str, Fit]:
     """With the saved vocabulary. `fit_toy` saves none, so its runs learn it from the text again."""
-    file = folder / VOCABULARY_FILE
+    file = folder / _vocabulary_file(config)
     if not file.exists():
         return fits(config)
     content = _read(str(file))

@@ -2,7 +2,7 @@ format_version: 1
 toy: categorical-text
 seed: 0
 checkpoint_every: 100
-text: /tmp/tmpfgwd31b4/corpus.txt
+text: /tmp/tmpd6p0l021/corpus.txt
 fingerprint: 7b969b9c3f3b26ae
 vocabulary: 260
 width: 4
